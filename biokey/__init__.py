@@ -1,0 +1,83 @@
+"""Symmetric and Ed25519 keys from online handwriting.
+
+Names load on first use, so that commands which need no handwriting never import numpy.
+"""
+
+from importlib import import_module
+
+from biokey.errors import (
+    BiokeyError,
+    InvalidArgument,
+    InvalidHelper,
+    InvalidInk,
+    InvalidProfile,
+    NoMatch,
+    OddSample,
+    WeakEnrollment,
+    WrongDeviceSecret,
+)
+
+TYPE_CHECKING = False  # Importing typing's own would slow every command's start.
+if TYPE_CHECKING:
+    from biokey.extractor.enrollment import Enrollment, enroll
+    from biokey.extractor.kdf import BiometricKDF
+    from biokey.extractor.keys import Keys
+    from biokey.extractor.reproduction import reproduce
+    from biokey.extractor.strength import Strength
+    from biokey.extractor.stretch import Stretch
+    from biokey.hashing.catalog import load_profile
+    from biokey.hashing.profile import Profile
+    from biokey.ink.model import Ink
+    from biokey.ink.read import read_ink
+    from biokey.keystore.store import Keystore
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "BiokeyError",
+    "BiometricKDF",
+    "Enrollment",
+    "Ink",
+    "InvalidArgument",
+    "InvalidHelper",
+    "InvalidInk",
+    "InvalidProfile",
+    "Keys",
+    "Keystore",
+    "NoMatch",
+    "OddSample",
+    "Profile",
+    "Strength",
+    "Stretch",
+    "WeakEnrollment",
+    "WrongDeviceSecret",
+    "enroll",
+    "load_profile",
+    "read_ink",
+    "reproduce",
+]
+
+_HOMES = {
+    "BiometricKDF": "extractor.kdf",
+    "Enrollment": "extractor.enrollment",
+    "Ink": "ink.model",
+    "Keys": "extractor.keys",
+    "Keystore": "keystore.store",
+    "Profile": "hashing.profile",
+    "Strength": "extractor.strength",
+    "Stretch": "extractor.stretch",
+    "enroll": "extractor.enrollment",
+    "load_profile": "hashing.catalog",
+    "read_ink": "ink.read",
+    "reproduce": "extractor.reproduction",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'biokey' has no attribute {name!r}")
+    return getattr(import_module(f"biokey.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

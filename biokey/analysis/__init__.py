@@ -1,0 +1,1 @@
+"""Research tools: corpora, training, evaluation, feature analysis, fusion and the audit."""

@@ -1,0 +1,56 @@
+"""The errors that biokey raises. Each message names its cause in one line."""
+
+
+class BiokeyError(Exception):
+    """The base of every error that biokey raises on purpose."""
+
+
+class InvalidArgument(BiokeyError, ValueError):
+    """A parameter is out of range, or two parameters contradict each other."""
+
+
+class InvalidInk(BiokeyError):
+    """The ink is empty, malformed, ambiguous or past a limit."""
+
+
+class InvalidHelper(BiokeyError):
+    """The helper data is damaged, or this release cannot read it."""
+
+
+class InvalidProfile(BiokeyError):
+    """The profile is damaged, unknown, or not the one that the helper data names."""
+
+
+class InvalidCorpus(BiokeyError):
+    """A corpus is missing, too small for the job, or holds a file that cannot be read."""
+
+
+class WrongDeviceSecret(BiokeyError):
+    """The data is intact, but it was not sealed under this device secret."""
+
+
+class WeakEnrollment(BiokeyError):
+    """The samples would protect too little."""
+
+
+class OddSample(WeakEnrollment):
+    """One sample is unlike the others. `index` counts from 0 within the writing named `writing`."""
+
+    def __init__(self, message: str, index: int = 0, writing: str = "") -> None:
+        super().__init__(message)
+        self.index = index
+        self.writing = writing
+
+
+class NoMatch(BiokeyError):
+    """The handwriting or the passphrase is wrong. Which one, and by how much, is not told."""
+
+
+class MissingExtra(BiokeyError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the '{extra}' extra: "
+            f"in biokey's source folder, run pip install '.[{extra}]'"
+        )

@@ -1,0 +1,1 @@
+"""From hash vector to keys: enrollment, reproduction, helper data and strength."""

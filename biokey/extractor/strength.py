@@ -1,0 +1,53 @@
+"""What an enrollment claims, for each kind of theft."""
+
+from typing import NamedTuple
+
+# A 256-bit device secret would allow more, but Ed25519 and X25519 keys offer no more than this.
+MAX_BITS = 128.0
+
+# Below this, one computer tries every likely writing within hours, even through Argon2id.
+WEAK_BITS = 20.0
+
+
+class Strength(NamedTuple):
+    """Strength in bits: an attacker needs about 2 to that power guesses.
+
+    `handwriting_bits` holds when the helper data and the device secret are both stolen by someone
+    who has never seen the writing. `passphrase_bits` is what the caller stated, and 0 otherwise.
+    """
+
+    handwriting_bits: float
+    passphrase_bits: float = 0.0
+    sealed: bool = True
+
+    @property
+    def bits_with_device_secret(self) -> float:
+        """If only the helper data is stolen."""
+        return MAX_BITS if self.sealed else self.bits_if_both_stolen
+
+    @property
+    def bits_if_both_stolen(self) -> float:
+        """If the helper data and the device secret are stolen."""
+        return min(MAX_BITS, self.handwriting_bits + self.passphrase_bits)
+
+    @property
+    def bits_if_seen(self) -> float:
+        """If both are stolen by someone who has seen the writing, and can forge it at leisure."""
+        return self.passphrase_bits
+
+    @property
+    def weak(self) -> bool:
+        return self.handwriting_bits < WEAK_BITS
+
+    @property
+    def advice(self) -> str:
+        """How to get more strength, in plain words."""
+        secret = (
+            "A secret word or drawing protects far more than a signature that others have seen."
+        )
+        if not self.weak:
+            return secret
+        return (
+            "This writing is weak on its own. Write something longer and at your usual pace, "
+            f"add a second writing, or set a passphrase. {secret}"
+        )

@@ -1,0 +1,1 @@
+"""From ink to hash vector: features, interval matrix and error correction."""

@@ -1,0 +1,33 @@
+"""The interval matrix and the biometric hash (Vielhauer and Steinmetz 2004, equations 4 to 8)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from biokey.arrays import Floats, Ints
+
+# Features lie strictly within plus or minus this, and lengths do not exceed it, so that every
+# hash component fits a signed 32-bit integer and every length an unsigned one.
+FEATURE_LIMIT = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IntervalMatrix:
+    """A grid for each feature: the length of its intervals, and where they start."""
+
+    lengths: Ints
+    offsets: Ints
+
+    @classmethod
+    def spanning(cls, low: Ints, high: Ints) -> IntervalMatrix:
+        """The grid on which each `low` to `high`, both included, is one interval."""
+        lengths = high - low + 1
+        return cls(lengths, low % lengths)
+
+    def hash(self, features: Ints) -> Ints:
+        """The number of the interval that each feature falls in."""
+        return (features - self.offsets) // self.lengths
+
+    def centers(self, vector: Ints) -> Floats:
+        """The middle of the intervals that a hash vector names."""
+        return self.offsets + vector * self.lengths + (self.lengths - 1) / 2

@@ -1,0 +1,1 @@
+"""The `Ink` type and its readers."""
