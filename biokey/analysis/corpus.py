@@ -1,0 +1,141 @@
+"""Read a folder of handwriting from many writers. A file that does not fit is named, not skipped.
+
+Layouts, in any letter case:
+
+- SVC2004: `U<writer>S<n>.TXT` or `USER<writer>_<n>.txt`. Numbers above 20 are skilled forgeries.
+- SigComp2009: `NFI-<hand><n><target>.hwr`. It is a forgery unless hand and target are the same.
+- `<writer>/<kind>/<sample>` or `<writer>/<sample>`, in any format that `read_ink` reads, with
+  skilled forgeries in a folder named `forgeries` beside the samples.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from biokey.analysis.parallel import SERIAL, Runner
+from biokey.errors import BiokeyError, InvalidCorpus
+from biokey.ink.model import Ink
+
+SIGNATURE = "signature"  # The kind of writing, where a layout names none.
+SVC_GENUINE = 20
+SVC_FIRST_SITTING = 10
+
+_SVC = re.compile(r"(?:U(\d+)S|USER(\d+)_)(\d+)\.txt", re.IGNORECASE)
+_SIGCOMP = re.compile(r"NFI-(\d{3})\d{2}(\d{3})\.hwr", re.IGNORECASE)
+_NOT_INK = re.compile(r"(readme|licen[cs]e|copying)(\..*)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_BATCH = 100  # Files per task.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Writing:
+    """One writer's samples of one thing, in the order written, and others' imitations of it.
+
+    `later` is the index in `genuine` at which a later sitting starts, if the layout tells.
+    """
+
+    writer: str
+    kind: str
+    genuine: list[Ink]
+    forgeries: list[Ink] = field(default_factory=list)
+    later: int | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    name: str
+    writings: list[Writing]
+
+    @property
+    def writers(self) -> list[str]:
+        return list(dict.fromkeys(writing.writer for writing in self.writings))
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(writing.kind for writing in self.writings))
+
+
+class _Place(NamedTuple):
+    writer: str
+    kind: str
+    forged: bool
+    later: bool = False
+
+
+def load_corpus(path: str | PathLike[str], runner: Runner = SERIAL) -> Corpus:
+    """Read every sample under `path`. Hidden files, a README and a licence are not samples."""
+    root = Path(path)
+    if not root.is_dir():
+        raise InvalidCorpus(f"{root} is not a folder: a corpus is a folder of ink files")
+    files = sorted(_files(root), key=_natural)
+    if not files:
+        raise InvalidCorpus(f"{root} holds no ink files")
+    places = [_place(root, file) for file in files]
+    batches = [files[start : start + _BATCH] for start in range(0, len(files), _BATCH)]
+    inks = [ink for batch in runner.map("reading", _read, batches) for ink in batch]
+
+    groups: dict[tuple[str, str], list[tuple[_Place, Ink]]] = {}
+    for place, ink in zip(places, inks, strict=True):
+        groups.setdefault((place.writer, place.kind), []).append((place, ink))
+    writings = []
+    for (writer, kind), members in sorted(groups.items(), key=lambda g: _natural("/".join(g[0]))):
+        sittings = [place.later for place, _ in members if not place.forged]
+        if not sittings:
+            raise InvalidCorpus(f"{root} has forgeries of {writer}'s {kind}, but no genuine sample")
+        genuine = [ink for place, ink in members if not place.forged]
+        forgeries = [ink for place, ink in members if place.forged]
+        later = sittings.index(True) if any(sittings) else None
+        writings.append(Writing(writer, kind, genuine, forgeries, later))
+    return Corpus(root.resolve().name, writings)
+
+
+def _files(folder: Path) -> list[Path]:
+    found = []
+    for entry in folder.iterdir():
+        if entry.name.startswith((".", "__MACOSX")):
+            continue
+        if entry.is_dir():
+            found += _files(entry)
+        elif not _NOT_INK.fullmatch(entry.name):
+            found.append(entry)
+    return found
+
+
+def _natural(path: Path | str) -> list[str]:
+    """A sort key under which sample 2 comes before sample 10."""
+    return [re.sub(r"\d+", lambda m: m[0].zfill(20), part.lower()) for part in Path(path).parts]
+
+
+def _place(root: Path, file: Path) -> _Place:
+    if match := _SVC.fullmatch(file.name):
+        number = int(match[3])
+        writer = f"U{match[1]}" if match[1] else f"USER{match[2]}"
+        return _Place(writer, SIGNATURE, number > SVC_GENUINE, number > SVC_FIRST_SITTING)
+    if match := _SIGCOMP.fullmatch(file.name):
+        return _Place(match[2], SIGNATURE, match[1] != match[2])
+    folders = list(file.relative_to(root).parts[:-1])
+    forged = len(folders) > 1 and folders[-1].lower() == "forgeries"
+    if forged:
+        folders.pop()
+    if len(folders) not in (1, 2):
+        raise InvalidCorpus(
+            f"{file} fits no corpus layout: expected WRITER/KIND/SAMPLE, WRITER/SAMPLE, "
+            "or the file names of SVC2004 or SigComp2009"
+        )
+    return _Place(folders[0], folders[1] if len(folders) == 2 else SIGNATURE, forged)
+
+
+def _read(files: list[Path]) -> list[Ink]:
+    from biokey.ink.read import read_ink
+
+    inks = []
+    for file in files:
+        try:
+            inks.append(read_ink(file))
+        except (BiokeyError, OSError) as error:
+            message = str(error)
+            raise InvalidCorpus(message if str(file) in message else f"{file}: {message}") from None
+    return inks

@@ -1,0 +1,84 @@
+"""How the analysis tools spread their work over cores and report progress."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Progress: TypeAlias = Callable[[str, int, int], None]  # The stage, items done, items in all.
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs work on any `concurrent.futures` executor, or in the calling thread without one."""
+
+    executor: Executor | None = None
+    progress: Progress | None = None
+
+    def map(
+        self, stage: str, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        """`function` of each item, in order. For a process pool, both must pickle."""
+        report = self.progress or (lambda *_: None)
+        report(stage, 0, len(items))
+        for done, result in enumerate(self._results(function, items), 1):
+            report(stage, done, len(items))
+            yield result
+
+    def _results(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        if self.executor is None:
+            yield from map(function, items)
+            return
+        # Executor.map would submit everything at once, and hold every result that is not yet read.
+        window = 4 * cores()
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(self.executor.submit(function, item))
+                if len(pending) >= window:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+SERIAL = Runner()
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def process_pool(jobs: int | None = None) -> Iterator[Executor]:
+    """A process per core. Each keeps numpy to one thread, or they would fight over the cores."""
+    added = [name for name in _THREAD_LIMITS if name not in os.environ]
+    os.environ.update(dict.fromkeys(added, "1"))
+    try:
+        with ProcessPoolExecutor(
+            jobs or cores(),
+            multiprocessing.get_context("spawn"),
+            # Ctrl-C is the parent's to handle: workers would each print a traceback.
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
+        ) as pool:
+            yield pool
+    finally:
+        for name in added:
+            del os.environ[name]
