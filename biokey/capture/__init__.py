@@ -1,0 +1,1 @@
+"""The pad: handwriting from a page in the browser, served on loopback."""
