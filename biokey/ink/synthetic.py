@@ -38,7 +38,7 @@ class SyntheticWriter:
         counts = 3 + rng.multinomial(
             rng.integers(20, 25) - 3 * strokes, rng.dirichlet([2] * strokes)
         )
-        slant, pace, stride = rng.uniform(-0.2, 0.6), rng.uniform(0.09, 0.11), rng.uniform(0.1, 0.3)
+        slant, pace, stride = rng.uniform(-0.2, 0.6), rng.uniform(0.1, 0.12), rng.uniform(0.1, 0.3)
         self._plans: list[_Plan] = []
         left = 0.0
         for count in counts:
