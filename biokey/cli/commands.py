@@ -45,3 +45,5 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "completion": ("completion", "print a shell completion script"),
     },
 }
+
+TABLE = {name: entry for group in COMMANDS.values() for name, entry in group.items()}

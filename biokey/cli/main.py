@@ -1,23 +1,95 @@
 """The entry point: pick a command, run it, and turn errors into one line and an exit status."""
 
-import argparse
-import sys
-from importlib import import_module
+from __future__ import annotations
 
-from biokey.cli.commands import COMMANDS
-from biokey.errors import BiokeyError, NoMatch
+import os
+import sys
+
+from biokey import __version__
+from biokey.cli.commands import COMMANDS, TABLE
+from biokey.errors import BiokeyError, InvalidArgument, NoMatch
+
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+INTERRUPTED, BROKEN_PIPE = 130, 141
 
 
 def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    table = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
-    module_name, summary = table[argv[0]]
-    module = import_module(f"biokey.cli.{module_name}")
-    suffix = argv[0].replace("-", "_")
-    parser = argparse.ArgumentParser(prog=f"biokey {argv[0]}", description=summary)
-    getattr(module, f"configure_{suffix}")(parser)
     try:
-        return getattr(module, f"run_{suffix}")(parser.parse_args(argv[1:])) or 0
-    except (BiokeyError, OSError) as error:
-        print(f"biokey: {error}", file=sys.stderr)
+        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _drop_output()
+        return BROKEN_PIPE
+    except KeyboardInterrupt:
+        _report("interrupted")
+        return INTERRUPTED
+    except BiokeyError as error:
+        _report(str(error))
         return 1 if isinstance(error, NoMatch) else 2
+    except OSError as error:
+        _report(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+        return 2
+    return status
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv[:1] == ["help"] and argv[1:]:
+        argv = [*argv[1:], "--help"]
+    if not argv:
+        print(overview(), file=sys.stderr)
+        return 2
+    name = argv[0]
+    if name in ("-h", "--help", "help"):
+        print(overview())
+        return 0
+    if name in ("-V", "--version", "version"):
+        print(f"biokey {__version__}")
+        return 0
+    if name not in TABLE:
+        raise InvalidArgument(_unknown(name))
+
+    from biokey.cli.parser import load
+
+    parser, run = load(name)
+    try:
+        args = parser.parse_command(argv[1:])
+    except SystemExit:  # --help was printed: errors are raised as InvalidArgument.
+        return 0
+    return run(args) or 0
+
+
+def overview() -> str:
+    lines = ["usage: biokey COMMAND [OPTION...]", "", "Keys from your handwriting."]
+    for title, group in COMMANDS.items():
+        lines += ["", f"{title}:", *(f"  {name:<12}{text}" for name, (_, text) in group.items())]
+    lines += [
+        "",
+        "'biokey COMMAND --help' explains a command, and 'biokey --version' prints the version.",
+        "Exit status: 0 done, 1 no match or bad signature, 2 bad input or usage.",
+    ]
+    return "\n".join(lines)
+
+
+def _unknown(name: str) -> str:
+    from difflib import get_close_matches
+
+    if name.startswith("-"):
+        return f"options such as {name!r} go after the command: see 'biokey --help'"
+    guesses = " or ".join(map(repr, get_close_matches(name.lower(), TABLE, 2)))
+    hint = f"did you mean {guesses}?" if guesses else "see 'biokey --help'"
+    return f"there is no command {name!r}: {hint}"
+
+
+def _report(message: str) -> None:
+    """One line, in which a file's name cannot steer the terminal."""
+    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
+    print(f"biokey: {text}", file=sys.stderr)
+
+
+def _drop_output() -> None:
+    """Python flushes standard output again at exit, and would complain a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

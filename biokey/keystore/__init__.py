@@ -1,0 +1,1 @@
+"""A random root secret, wrapped by handwriting and recoverable from a phrase."""

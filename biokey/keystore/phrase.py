@@ -1,0 +1,63 @@
+"""The recovery phrase: a version, the root and a checksum, as 27 words.
+
+The words are BIP-39's English list. A BIP-39 phrase has 12 to 24 words, so neither kind of phrase
+passes for the other.
+"""
+
+import re
+import unicodedata
+from difflib import get_close_matches
+
+from mnemonic import Mnemonic
+
+from biokey.extractor.derivation import sha256
+from biokey.keystore.errors import InvalidPhrase
+
+VERSION = 1
+WORDS = 27  # Of 11 bits: 8 for the version, 256 for the root, and the rest for the checksum.
+CHECK_BITS = 33
+MAX_TEXT = 4096
+
+_LIST: list[str] = Mnemonic("english").wordlist
+# The list is built so that four letters tell any word.
+_NUMBERS = {word[:n]: i for i, word in enumerate(_LIST) for n in range(4, 9)}
+
+
+def _checksum(payload: bytes) -> int:
+    return int.from_bytes(sha256(b"biokey-recovery-phrase" + payload)) >> (256 - CHECK_BITS)
+
+
+def encode(root: bytes) -> str:
+    payload = bytes([VERSION]) + root
+    number = int.from_bytes(payload) << CHECK_BITS | _checksum(payload)
+    return " ".join(_LIST[number >> 11 * place & 2047] for place in reversed(range(WORDS)))
+
+
+def split(text: str) -> list[str]:
+    """The words of a phrase, whatever its letter case, numbering and punctuation."""
+    if len(text) > MAX_TEXT:
+        raise InvalidPhrase("the text is too long to be a recovery phrase")
+    return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFKC", text).lower())
+
+
+def decode(text: str) -> bytes:
+    """The root that a phrase holds."""
+    words = split(text)
+    number = 0
+    for place, word in enumerate(words, 1):
+        if word not in _NUMBERS:
+            guesses = " or ".join(get_close_matches(word, _LIST, 2))
+            hint = f": did you mean {guesses}?" if guesses else ""
+            raise InvalidPhrase(
+                f"word {place} of the phrase, {word[:16]!r}, is not in the word list{hint}"
+            )
+        number = number << 11 | _NUMBERS[word]
+    if len(words) != WORDS:
+        hint = ". Is it a wallet's BIP-39 phrase?" if len(words) in (12, 15, 18, 21, 24) else ""
+        raise InvalidPhrase(f"a recovery phrase has {WORDS} words, not {len(words)}{hint}")
+    payload = (number >> CHECK_BITS).to_bytes(33)
+    if number % 2**CHECK_BITS != _checksum(payload):
+        raise InvalidPhrase("the phrase's checksum is wrong: a word is mistaken or out of order")
+    if payload[0] != VERSION:
+        raise InvalidPhrase(f"the phrase has version {payload[0]}: upgrade biokey")
+    return payload[1:]
