@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidInk
+from biokey.ink import contacts, timing
+from biokey.ink.limits import MAX_CHANNELS, MAX_VALUE, check_count
 
 REQUIRED = ("x", "y", "t")
 
@@ -19,7 +21,7 @@ class Ink:
     """The points at which the pen touched the surface. Build one with `from_strokes`.
 
     `points` has a row for each point and a column for each of `channels`, which start with x, y
-    and t. y points down. t is in milliseconds, starts at 0 and never decreases. `starts` holds
+    and t. y points down. t is in milliseconds, starts at 0 and rises strictly. `starts` holds
     the row at which each stroke begins.
     """
 
@@ -29,19 +31,26 @@ class Ink:
 
     @classmethod
     def from_strokes(cls, strokes: Iterable[ArrayLike], channels: Sequence[str] = REQUIRED) -> Ink:
-        """Build ink from strokes, each a list of rows that hold `channels` in order."""
-        rows = [np.asarray(stroke, dtype=np.float64) for stroke in strokes]
-        if not rows:
+        """Build ink from strokes, each a list of rows of x, y (down) and t (milliseconds).
+
+        `channels` names either the columns after those three, or all columns in any order.
+        Flaws of real devices are repaired. What cannot be repaired raises `InvalidInk`.
+        """
+        names = _column_names(channels)
+        if isinstance(strokes, str | bytes) or not isinstance(strokes, Iterable):
+            raise InvalidInk("the ink must be a list of strokes, each a list of points")
+        tables, starts, count = [], [], 0
+        for number, stroke in enumerate(strokes, 1):
+            check_count(number, "strokes")
+            table = _table(stroke, number, names)
+            if len(table):
+                tables.append(table)
+                starts.append(count)
+                count += len(table)
+                check_count(count)
+        if not tables:
             raise InvalidInk("the ink is empty")
-        order = [*REQUIRED, *(name for name in channels if name not in REQUIRED)]
-        points = np.concatenate(rows)[:, [channels.index(name) for name in order]]
-        if not np.isfinite(points).all():
-            raise InvalidInk("the ink holds a value that is not finite")
-        if len(points) < 2:
-            raise InvalidInk("the ink has only one point")
-        points[:, 2] = np.maximum.accumulate(points[:, 2] - points[0, 2])
-        points.flags.writeable = False
-        return cls(points, np.cumsum([0, *map(len, rows[:-1])]), tuple(order))
+        return assemble(np.concatenate(tables), np.array(starts, dtype=np.int64), names)
 
     @property
     def strokes(self) -> list[Floats]:
@@ -52,5 +61,86 @@ class Ink:
             raise InvalidInk(f"the ink has no {name} channel")
         return self.points[:, self.channels.index(name)]
 
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Ink)
+            and self.channels == other.channels
+            and np.array_equal(self.starts, other.starts)
+            and np.array_equal(self.points, other.points)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.channels, self.points.shape))
+
     def __repr__(self) -> str:
         return "<Ink>"
+
+
+def assemble(points: Floats, starts: Ints, names: Sequence[str]) -> Ink:
+    """Check and repair a table of points, in which no stroke is empty, and make ink of it."""
+    channels = (*REQUIRED, *(name for name in names if name not in REQUIRED))
+    points = np.take(points, [names.index(name) for name in channels], axis=1)
+    if not abs(points).max() <= MAX_VALUE:
+        row, column = np.argwhere(~(abs(points) <= MAX_VALUE))[0]
+        flaw = "out of range" if np.isfinite(points[row, column]) else "not a finite number"
+        raise InvalidInk(f"the {channels[column]} of point {row + 1} is {flaw}")
+    points, starts = _without_duplicates(points, starts)
+    if len(points) < 2:
+        raise InvalidInk("the ink has only one point")
+    first_stamps = points[starts, 2]
+    points[:, 2] = timing.undo_setbacks(timing.fill_zeros(points[:, 2], starts), starts)
+    if not contacts.in_order(points[:, 2], starts):
+        if (first_stamps == first_stamps[0]).all():
+            raise InvalidInk("the time stamps start again in each stroke: they need one clock")
+        points, starts = contacts.untangle(points, starts)
+    points[:, 2] = timing.make_increasing(points[:, 2])
+    contacts.check_single_contact(points, starts)
+    points.flags.writeable = starts.flags.writeable = False
+    return Ink(points, starts, channels)
+
+
+def _without_duplicates(points: Floats, starts: Ints) -> tuple[Floats, Ints]:
+    """Drop events that were delivered twice. A pen that rests while time passes is kept."""
+    same = points[1:, :3] == points[:-1, :3]
+    keep = np.append(True, ~(same[:, 0] & same[:, 1] & same[:, 2]))
+    keep[starts] = True
+    return points[keep], np.cumsum(keep, dtype=np.int64)[starts] - 1
+
+
+def _column_names(channels: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(channels, str) or not isinstance(channels, Iterable):
+        raise InvalidInk("channels must be a list of names, such as ['pressure']")
+    names = tuple(channels)
+    if len(names) > MAX_CHANNELS:
+        raise InvalidInk(f"the ink has more than {MAX_CHANNELS} channels")
+    if not all(isinstance(name, str) and name.isidentifier() for name in names):
+        raise InvalidInk("each channel's name must be one word, such as 'pressure'")
+    names = tuple("t" if name.lower() == "time" else name.lower() for name in names)
+    if len(set(names)) < len(names):
+        raise InvalidInk("a channel is named twice")
+    missing = [name for name in REQUIRED if name not in names]
+    if len(missing) == len(REQUIRED):
+        return _column_names(REQUIRED + names)
+    if missing:
+        raise InvalidInk(f"the ink has no {'time' if missing == ['t'] else missing[0]} channel")
+    return names
+
+
+def _table(stroke: ArrayLike, number: int, names: tuple[str, ...]) -> Floats:
+    if isinstance(stroke, Sequence):
+        check_count(len(stroke))
+    try:
+        table = np.asarray(stroke)
+    except ValueError:
+        raise InvalidInk(f"the points of stroke {number} differ in length") from None
+    if table.ndim and not len(table):
+        return table
+    if table.ndim != 2 or table.dtype.kind not in "iuf":
+        raise InvalidInk(f"stroke {number} is not a list of points, each a row of finite numbers")
+    if table.shape[1] != len(names):
+        hint = "the ink has no time channel" if table.shape[1] == 2 else "name them in channels"
+        raise InvalidInk(
+            f"the points of stroke {number} have {table.shape[1]} values "
+            f"in place of {', '.join(names)}: {hint}"
+        )
+    return table.astype(np.float64, copy=False)

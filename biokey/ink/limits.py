@@ -1,0 +1,15 @@
+"""How large one sample may be."""
+
+from biokey.errors import InvalidInk
+
+MAX_BYTES = 10_000_000
+MAX_POINTS = 200_000
+MAX_MILLISECONDS = 600_000
+MAX_CHANNELS = 32
+MAX_DEPTH = 64  # Of XML elements. Office nests about 10.
+MAX_VALUE = 1e15  # Epoch milliseconds fit, and squares are far from overflow.
+
+
+def check_count(count: int, what: str = "points") -> None:
+    if count > MAX_POINTS:
+        raise InvalidInk(f"the ink has more than {MAX_POINTS:,} {what}, the limit for one sample")

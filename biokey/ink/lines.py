@@ -1,0 +1,53 @@
+"""Lines of text that hold rows of numbers."""
+
+from itertools import islice
+
+import numpy as np
+
+from biokey.arrays import Floats
+from biokey.errors import InvalidInk
+from biokey.ink.limits import MAX_POINTS, check_count
+
+_FILLER = ' \t,;|"'  # A spreadsheet saves an empty row as its separators.
+MAX_TITLE_LINES = 100
+
+
+class Lines:
+    """The lines of a file that are not empty. Errors name them by their number in the file."""
+
+    def __init__(self, text: str) -> None:
+        self._all = text.splitlines()
+        filled = (line for line in filter(None, self._all) if line.strip(_FILLER))
+        self.filled = list(islice(filled, MAX_POINTS + MAX_TITLE_LINES + 1))
+        check_count(len(self.filled) - MAX_TITLE_LINES)
+
+    def error(self, index: int, problem: str) -> InvalidInk:
+        numbers = (number for number, line in enumerate(self._all, 1) if line.strip(_FILLER))
+        return InvalidInk(f"line {next(islice(numbers, index, None))}: {problem}")
+
+
+def plain_table(rows: list[str], width: int, separator: str | None = None) -> Floats | None:
+    """The rows as a table, in one fast call, if each is just `width` numbers."""
+    if not rows:
+        return np.empty((0, width))
+    try:
+        table = np.loadtxt(rows, delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return table if table.shape == (len(rows), width) else None
+
+
+def first_flawed(rows: list[str], width: int) -> int:
+    """The index of the first row that made `plain_table` fail, found by halving."""
+    low, high = 0, len(rows)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (
+            (low, middle) if plain_table(rows[low:middle], width) is None else (middle, high)
+        )
+    return low
+
+
+def excerpt(text: str) -> str:
+    """A piece of a file, made short and safe for a message."""
+    return repr(text if len(text) <= 24 else text[:24] + "...")

@@ -1,0 +1,94 @@
+"""What a file says, before it is brought to biokey's axes and units. Every parser returns one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biokey.arrays import Floats
+from biokey.errors import InvalidInk
+from biokey.ink.limits import check_count
+from biokey.ink.model import Ink, assemble
+from biokey.ink.timing import median
+
+Flags = NDArray[np.bool_]
+
+MILLISECONDS = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+MILLIMETRES = {"m": 1000.0, "cm": 10.0, "mm": 1.0, "in": 25.4, "pt": 25.4 / 72, "pc": 25.4 / 6}
+
+
+@dataclass(repr=False)
+class Recording:
+    """Columns by channel name, with a value for every point, in the air or not."""
+
+    columns: dict[str, Floats]
+    begins: Flags | None = None  # The points that begin a stroke.
+    touching: Flags | None = None  # With neither of these, strokes are found from pauses.
+    y_axis: str = "down"
+    time_unit: str = "ms"
+    rate: float | None = None  # Points a second, for a file without time stamps.
+    stroke_times: Floats | None = None  # For such a file: when each stroke began, in ms.
+
+    def ink(self, rate: float | None, time_unit: str | None, y_axis: str | None) -> Ink:
+        """The ink. Whatever the caller states overrules what the format implies."""
+        columns = dict(self.columns)
+        count = len(columns["x"])
+        check_count(count)
+        touching = np.ones(count, bool) if self.touching is None else self.touching
+        if not touching.any():
+            raise InvalidInk("the ink is empty" + (": the pen never touches" if count else ""))
+        columns["t"] = self._times(rate or self.rate, time_unit or self.time_unit)
+        if (y_axis or self.y_axis) == "up":
+            columns["y"] = 0 - columns["y"]
+        begins = np.append(True, ~touching[:-1])
+        if self.begins is not None:
+            begins |= self.begins
+        elif touching.all():
+            begins[1:] = _lifts(columns["x"], columns["y"], columns["t"])
+        points = np.array(list(columns.values())).T[touching]
+        return assemble(points, np.flatnonzero(begins[touching]), list(columns))
+
+    def _times(self, rate: float | None, unit: str) -> Floats:
+        stamps = self.columns.get("t")
+        if stamps is not None and not (rate and (stamps == stamps[0]).all()):
+            return stamps * MILLISECONDS[unit]
+        if not rate:
+            raise InvalidInk(
+                "the ink has no time channel: if the device sampled at a steady rate, "
+                "give it with biokey convert --rate HZ, or rate= in Python"
+            )
+        t = np.arange(len(self.columns["x"])) * (1000 / rate)
+        if self.stroke_times is None or self.begins is None:
+            return t
+        # A stroke starts at its stated time, or as soon as the one before it has ended.
+        delays = np.maximum.accumulate(self.stroke_times - t[self.begins])
+        delayed: Floats = t + delays[np.cumsum(self.begins) - 1]
+        return delayed
+
+
+def from_tables(tables: list[Floats], names: list[str]) -> Recording:
+    """A recording of strokes that are each a table with a column for each of `names`."""
+    points = np.concatenate([np.empty((0, len(names))), *tables])
+    return Recording(dict(zip(names, points.T, strict=True)), mark([len(t) for t in tables]))
+
+
+def mark(lengths: list[int]) -> Flags:
+    """Flags on the first point of each of consecutive strokes with these lengths."""
+    begins = np.zeros(sum(lengths) + 1, bool)
+    begins[np.cumsum([0, *lengths])] = True
+    return begins[:-1]
+
+
+def long_runs(flags: Flags) -> Flags:
+    """Those of the set flags that stand in a run of three or more."""
+    padded = np.concatenate([[False] * 2, flags, [False] * 2])
+    middle = padded[:-2] & padded[1:-1] & padded[2:]
+    return middle[:-2] | middle[1:-1] | middle[2:]
+
+
+def _lifts(x: Floats, y: Floats, t: Floats) -> Flags:
+    """The steps over which the points stop for a while, and then go on somewhere else."""
+    pauses, distances = np.diff(t), np.hypot(np.diff(x), np.diff(y))
+    paused = pauses > 2.5 * median(pauses[pauses > 0])
+    lifts: Flags = paused & (distances > median(distances[distances > 0]))
+    return lifts

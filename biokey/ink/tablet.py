@@ -1,0 +1,79 @@
+"""Tablets' columns of numbers under a point count: SVC2004, Wacom .svc and SigComp .hwr."""
+
+import re
+
+import numpy as np
+
+from biokey.arrays import Floats
+from biokey.errors import InvalidInk
+from biokey.ink.limits import check_count
+from biokey.ink.lines import MAX_TITLE_LINES, Lines, first_flawed, plain_table
+from biokey.ink.recording import Recording, long_runs
+from biokey.ink.timing import looks_like_seconds, median
+
+_COUNT = re.compile(r"\s*(\S+\s+)?([0-9]{1,12})\s*")
+_ROW = re.compile(r"[-+0-9.,eE\s]+")
+_HWR = ("x", "y", "pressure", "azimuth", "altitude")
+_SVC = ("x", "y", "t", "status", "azimuth", "altitude", "pressure")
+_HWR_RATE = 200.0
+
+
+def parse(lines: Lines) -> Recording | None:
+    """The recording, or None if the file is not of this kind."""
+    filled = lines.filled
+    numeric = (i for i, line in enumerate(filled[:MAX_TITLE_LINES]) if _is_row(line))
+    first = next(numeric, 1)
+    header = _COUNT.fullmatch(filled[first - 1][:200]) if first else None
+    if not header or not (_is_row(filled[first]) if first < len(filled) else not header[1]):
+        return None
+    rows = [row.replace(",", ".") for row in filled[first:]]
+    check_count(len(rows))
+    width = len(rows[0].split(None, 8)) if rows else 4
+    if width not in ((5,) if header[1] else (4, 7)):
+        raise lines.error(
+            first,
+            "expected 4 or 7 columns under a point count (SVC2004, .svc), "
+            "or 5 under a name and a count (.hwr)",
+        )
+    table = plain_table(rows, width)
+    if table is None:
+        raise lines.error(first + first_flawed(rows, width), f"expected {width} numbers")
+    if len(rows) != int(header[2]):
+        raise InvalidInk(
+            f"the file announces {int(header[2])} points but holds {len(rows)}: "
+            "it is cut short or damaged"
+        )
+    if not rows:
+        raise InvalidInk("the ink is empty")
+    columns = dict(zip(_HWR if header[1] else _SVC, table.T, strict=False))
+    if header[1]:
+        return Recording(columns, touching=~(columns["pressure"] <= 0), y_axis="up", rate=_HWR_RATE)
+    return _svc(columns)
+
+
+def _is_row(line: str) -> bool:
+    return bool(_ROW.fullmatch(line)) and len(line.split(None, 4)) >= 4
+
+
+def _svc(columns: dict[str, Floats]) -> Recording:
+    """Status 0 is a stroke's first point in SVC2004, and a point in the air in Wacom's files."""
+    status, t = columns.pop("status"), columns["t"]
+    if not ((status >= 0) & (status < 256) & (status == np.rint(status))).all():
+        raise InvalidInk("the fourth column is not a pen status: expected x, y, time, status")
+    zero = status == 0
+    pressure = columns.get("pressure")
+    if pressure is not None and pressure.min() < pressure.max():
+        hovering = zero & (pressure <= 0)
+    else:
+        # Dots give SVC2004 runs of zeros too, but with a pause before each.
+        steps = np.diff(t, prepend=t[0])
+        hovering = zero & long_runs(zero & (steps < 2 * median(steps[steps > 0]))).any()
+    # Bit 0 is the tip. The higher bits are buttons, which make a tablet report from the air.
+    hovering |= ~zero & (status % 2 == 0)
+    return Recording(
+        columns,
+        begins=zero if zero.any() else None,
+        touching=~hovering,
+        y_axis="up",
+        time_unit="s" if looks_like_seconds(t) else "ms",
+    )

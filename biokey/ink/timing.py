@@ -1,0 +1,117 @@
+"""Repair of time stamps.
+
+Released profiles were fitted to ink repaired this way, and docs/ink.md specifies each step.
+"""
+
+import numpy as np
+
+from biokey.arrays import Floats, Ints
+from biokey.errors import InvalidInk
+from biokey.ink.limits import MAX_MILLISECONDS
+
+JITTER = 50.0  # Milliseconds by which stamps may be out of order. Tablets reach 25.
+FASTEST_STEP = 0.1  # Milliseconds. No device reports at 10 kHz.
+_DAY = 86_400_000
+_MAX_SETBACKS = 2
+
+
+def steps_within(t: Floats, starts: Ints) -> Floats:
+    """The step from each point to the next, with 0 where a new stroke begins."""
+    steps = t[1:] - t[:-1]
+    steps[starts[1:] - 1] = 0
+    return steps
+
+
+def median(values: Floats) -> float:
+    """The upper median, or 0 of nothing. numpy's own costs ten times as much on short arrays."""
+    middle = len(values) // 2
+    return float(np.partition(values, middle)[middle]) if len(values) else 0.0
+
+
+def fill_zeros(t: Floats, starts: Ints) -> Floats:
+    """Interpolate the stamps that a device left at 0, as some browsers do for coalesced events."""
+    if t[1:].all() and t.max() < _DAY:
+        return t
+    t, ends = t.copy(), np.append(starts[1:], len(t))
+    latest = np.maximum.accumulate(t)
+    for number in np.flatnonzero(np.logical_or.reduceat(t == 0, starts)):
+        stamps = t[starts[number] : ends[number]]
+        known = np.flatnonzero(stamps)
+        expects_later = latest[starts[number]] > JITTER or latest[-1] >= _DAY
+        if not len(known):
+            if expects_later:
+                raise InvalidInk(f"the time stamps of stroke {number + 1} are all zero")
+            continue
+        # Zeros that open a stroke may be the true start of the clock.
+        first = 0 if expects_later and stamps[known[0]] > JITTER else known[0]
+        stamps[first:] = np.interp(np.arange(first, len(stamps)), known, stamps[known])
+    return t
+
+
+def undo_setbacks(t: Floats, starts: Ints) -> Floats:
+    """Where the clock was set back in mid-stroke, carry on at the usual pace."""
+    steps = steps_within(t, starts)
+    setbacks = steps < -JITTER
+    if not setbacks.any():
+        return t
+    if setbacks.sum() > _MAX_SETBACKS:
+        raise _backwards()
+    lost = np.where(setbacks, median(steps[steps > 0]) - steps, 0)
+    return t + np.append(0, np.cumsum(lost))
+
+
+def make_increasing(t: Floats) -> Floats:
+    """Stamps that start at 0 and rise strictly, in whole microseconds."""
+    latest = np.maximum.accumulate(t)
+    if (latest - t).max() > JITTER or (t[-1] < t[0] == latest[-1]):
+        raise _backwards()
+    micros = np.rint((latest - t[0]) * 1000)
+    if not micros[-1]:
+        raise InvalidInk("the time stamps are all equal or zero, so the ink has no timing")
+    if not (micros[1:] > micros[:-1]).all():
+        spread = _spread(micros)
+        count = np.arange(len(t))
+        micros = np.maximum.accumulate(np.rint(spread - spread[0]) - count) + count
+    t = micros / 1000
+    if t[-1] > MAX_MILLISECONDS:
+        raise InvalidInk(
+            "the ink lasts more than 10 minutes, the limit for one sample "
+            "(or its time stamps are in a smaller unit than milliseconds)"
+        )
+    if looks_like_seconds(t):
+        raise InvalidInk(
+            "the time stamps are too close together for milliseconds: if they are seconds, "
+            "name the column 'time (s)', or use biokey convert --time-unit s"
+        )
+    return t
+
+
+def looks_like_seconds(t: Floats) -> bool:
+    """Whether these stamps would be impossibly fast as milliseconds, and possible as seconds."""
+    if t.max() - t.min() > MAX_MILLISECONDS / 1000:
+        return False
+    steps = t[1:] - t[:-1]
+    return 0 < median(steps[steps > 0]) < FASTEST_STEP
+
+
+def _spread(t: Floats) -> Floats:
+    """Give each run of equal stamps its stamp at its middle, and an even pace to its neighbours.
+
+    Spreading a run forward over one tick is simpler, but it turns a steady 100 Hz pen under a
+    64 Hz clock into steps of 8, 8 and 16 ms, which the features would take for changes of speed.
+    """
+    firsts = np.flatnonzero(np.append(True, t[1:] > t[:-1]))
+    sizes = np.diff(firsts, append=len(t))
+    middles = firsts + (sizes - 1) / 2
+    paces = np.diff(t[firsts]) / np.diff(middles)
+    usual = median(paces)
+    # A much slower pace is a pause, into which the run must not be stretched.
+    paces = np.concatenate([[usual], np.where(paces > 2 * usual, usual, paces), [usual]])
+    run = np.repeat(np.arange(len(firsts)), sizes)
+    offsets = np.arange(len(t)) - middles[run]
+    spread: Floats = t + offsets * paces[run + (offsets > 0)]
+    return spread
+
+
+def _backwards() -> InvalidInk:
+    return InvalidInk("the time stamps run backwards: the points are not in the order of writing")
