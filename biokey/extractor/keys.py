@@ -28,8 +28,7 @@ class Keys:
 
     def symmetric(self, label: str, length: int = 32) -> bytes:
         """A key of `length` bytes. Keys of different lengths are unrelated."""
-        if not MIN_LENGTH <= length <= MAX_LENGTH:
-            raise InvalidArgument(f"a key has {MIN_LENGTH} to {MAX_LENGTH} bytes, not {length}")
+        check_length(length)
         return self.for_purpose("symmetric", label, length)
 
     def ed25519(self, label: str) -> Ed25519PrivateKey:
@@ -62,9 +61,14 @@ class Keys:
         raise TypeError("Keys cannot be pickled: that would write the secret out")
 
 
+def check_length(length: int) -> None:
+    if not isinstance(length, int) or not MIN_LENGTH <= length <= MAX_LENGTH:
+        raise InvalidArgument(f"a key has {MIN_LENGTH} to {MAX_LENGTH} bytes, not {length!r}")
+
+
 def utf8(text: str, form: Literal["NFC", "NFKD"], what: str) -> bytes:
     """Text in one normal form, so that it gives the same key however it was typed."""
     try:
         return unicodedata.normalize(form, text).encode()
-    except UnicodeEncodeError:
-        raise InvalidArgument(f"the {what} is not valid Unicode text") from None
+    except (TypeError, UnicodeEncodeError):
+        raise InvalidArgument(f"the {what} must be a string of valid Unicode") from None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from biokey.arrays import Floats, Ints
 
 # Features lie strictly within plus or minus this, and lengths do not exceed it, so that every
@@ -24,6 +26,12 @@ class IntervalMatrix:
         lengths = high - low + 1
         return cls(lengths, low % lengths)
 
+    @classmethod
+    def around(cls, centers: Ints, lengths: Ints) -> IntervalMatrix:
+        """The grid with an interval of each length around each center."""
+        low = centers - lengths // 2
+        return cls.spanning(low, low + lengths - 1)
+
     def hash(self, features: Ints) -> Ints:
         """The number of the interval that each feature falls in."""
         return (features - self.offsets) // self.lengths
@@ -31,3 +39,7 @@ class IntervalMatrix:
     def centers(self, vector: Ints) -> Floats:
         """The middle of the intervals that a hash vector names."""
         return self.offsets + vector * self.lengths + (self.lengths - 1) / 2
+
+    def misfit(self, features: Ints | Floats, vector: Ints) -> float:
+        """The root mean square distance from a vector's centers, in interval lengths."""
+        return float(np.sqrt(np.mean(((features - self.centers(vector)) / self.lengths) ** 2)))

@@ -6,12 +6,16 @@ Each part is a frozen dataclass whose fields are numbers, strings or numpy array
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
+
+from cryptography.hazmat.primitives.hashes import SHA256, Hash
 
 from biokey.arrays import Ints
 from biokey.hashing.intervals import IntervalMatrix
+from biokey.hashing.population import Population
 from biokey.ink.model import Ink
 
 
@@ -49,6 +53,17 @@ class Profile:
     intervals: IntervalRule
     code: Code
     min_samples: int
+    population: Population | None = None  # Without one, no strength can be claimed.
+    trained_on: tuple[str, ...] = ()  # The names of the corpora that it was fitted to.
+
+    @cached_property
+    def digest(self) -> bytes:
+        """SHA-256 of the profile's file, by which helper data names it."""
+        from biokey.hashing.profile_file import dumps
+
+        digest = Hash(SHA256())
+        digest.update(dumps(self))
+        return digest.finalize()
 
     def __repr__(self) -> str:
         return f"<Profile {self.name}>"

@@ -37,3 +37,11 @@ def correct(message: bytes, parity: bytes) -> bytes | None:
     # The stored parity is known to be right, so a "correction" to it is a miscorrection.
     errors = sum(a != b for a, b in zip(fixed, message, strict=True))
     return fixed if 2 * errors <= len(parity) and encode(fixed, len(parity)) == parity else None
+
+
+def syndromes(message: bytes, count: int) -> bytes:
+    """The message's values, as a polynomial, at the first `count` powers of the generator.
+
+    They say as much as `count` parity symbols do, and a longer run of them extends a shorter one.
+    """
+    return bytes(_rs.rs_calc_syndromes(message, count)[1:])

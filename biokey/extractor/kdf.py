@@ -1,0 +1,75 @@
+"""biokey behind cryptography's key derivation interface."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+from cryptography.exceptions import AlreadyFinalized, InvalidKey
+from cryptography.hazmat.primitives.constant_time import bytes_eq
+from cryptography.hazmat.primitives.kdf import KeyDerivationFunction
+
+from biokey.errors import InvalidArgument, NoMatch
+from biokey.extractor.keys import check_length
+from biokey.extractor.reproduction import reproduce
+from biokey.hashing.catalog import ProfileLike
+from biokey.ink.read import read_ink
+
+if TYPE_CHECKING:
+    from cryptography.utils import Buffer
+
+
+class BiometricKDF(KeyDerivationFunction):
+    """Derives `reproduce(helper, ink, ...).symmetric(label, length)`, once.
+
+    The key material is the bytes of an ink file, in any format that `read_ink` reads.
+    """
+
+    def __init__(
+        self,
+        helper: bytes,
+        *,
+        device_secret: bytes | None,
+        length: int = 32,
+        label: str = "",
+        passphrase: str | None = "",
+        profile: ProfileLike = None,
+    ) -> None:
+        check_length(length)
+        self._helper, self._device_secret = helper, device_secret
+        self._length, self._label = length, label
+        self._passphrase, self._profile = passphrase, profile
+        self._unused = threading.Lock()  # Taken once and never released.
+
+    def derive(self, key_material: Buffer) -> bytes:
+        """The key. Raises `NoMatch` if the handwriting or the passphrase is wrong."""
+        data = bytes(memoryview(key_material))
+        if not self._unused.acquire(blocking=False):
+            raise AlreadyFinalized("a BiometricKDF can be used only once")
+        keys = reproduce(
+            self._helper,
+            read_ink(data),
+            device_secret=self._device_secret,
+            passphrase=self._passphrase,
+            profile=self._profile,
+        )
+        return keys.symmetric(self._label, self._length)
+
+    def derive_into(self, key_material: Buffer, buffer: Buffer) -> int:
+        """Write the key into a buffer of exactly its length, and return that length."""
+        view = memoryview(buffer).cast("B")
+        if view.readonly:
+            raise TypeError("the buffer is read-only")
+        if len(view) != self._length:
+            raise InvalidArgument(f"the buffer must be {self._length} bytes long")
+        view[:] = self.derive(key_material)
+        return self._length
+
+    def verify(self, key_material: Buffer, expected_key: bytes) -> None:
+        """Raise `InvalidKey` unless the handwriting gives `expected_key`."""
+        try:
+            key = self.derive(key_material)
+        except NoMatch as error:
+            raise InvalidKey(str(error)) from None
+        if not bytes_eq(key, bytes(expected_key)):
+            raise InvalidKey("the derived key is not the expected one")

@@ -1,0 +1,64 @@
+"""Enrolling a writing again without leaking it.
+
+Two grids of different widths over one writing act as a vernier, and fresh parity leaks again. On
+the same grid nothing new is stored. On a shifted grid of the same width, the new parity follows
+from the old one and the shift, so little is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from biokey.arrays import Ints
+from biokey.extractor.helper import Helper
+from biokey.extractor.reproduction import matrix_of
+from biokey.hashing.intervals import IntervalMatrix
+from biokey.hashing.profile import Profile
+
+# Unrelated writing sits anywhere in a grid's intervals. The same writing sits near their centers,
+# and this many standard deviations tell the two apart (3 in 100,000 by chance).
+SAME_WRITING = 4.0
+# Samples this near the old centers, in interval lengths, will unlock about as well as on new ones.
+GRID_FITS = 0.19
+# What the audit's attacker gains from two grids of one width.
+SHIFT_LOSS = 2.0
+
+
+class Fit(NamedTuple):
+    matrix: IntervalMatrix
+    vector: Ints
+    loss: float  # Bits lost to an attacker who also holds the earlier helper data.
+
+
+def fit(profile: Profile, features: Ints, earlier: Sequence[Helper], *, strict: bool) -> Fit:
+    """The grid for these samples: an earlier one, an earlier width, or a new one."""
+    mean = features.mean(axis=0).round().astype(np.int64)
+    related = [
+        (matrix, writing.parity, helper.shared_parity)
+        for helper in earlier
+        if helper.profile_digest == profile.digest
+        for writing in helper.writings
+        if len(writing.lengths) == len(mean)
+        and _centered(matrix := matrix_of(writing), mean) > SAME_WRITING
+    ]
+    if not related:
+        return Fit(*profile.intervals.fit(features, strict=strict), 0.0)
+    loss = 8.0 * sum(map(len, {shared for _, _, shared in related}))
+    for matrix, parity, _ in related:
+        vector = next(profile.code.decode(matrix, mean, parity), None)
+        if vector is not None and matrix.misfit(features, vector) <= GRID_FITS:
+            return Fit(matrix, vector, loss + SHIFT_LOSS * _several_grids(related))
+    matrix = IntervalMatrix.around(mean, related[0][0].lengths)
+    return Fit(matrix, matrix.hash(mean), loss + SHIFT_LOSS)
+
+
+def _centered(matrix: IntervalMatrix, features: Ints) -> float:
+    phases = (features - matrix.centers(matrix.hash(features))) / matrix.lengths
+    return float(np.cos(2 * np.pi * phases).sum() / np.sqrt(len(features) / 2))
+
+
+def _several_grids(related: Sequence[tuple[IntervalMatrix, bytes, bytes]]) -> bool:
+    return len({matrix.offsets.tobytes() for matrix, _, _ in related}) > 1

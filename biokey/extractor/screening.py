@@ -1,0 +1,92 @@
+"""The samples that enrollment refuses: trivial, repeated, or unlike one another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from biokey.arrays import Floats, Ints
+from biokey.errors import OddSample, WeakEnrollment
+from biokey.hashing.learned import UNIT
+from biokey.hashing.profile import Profile
+from biokey.hashing.triviality import trivial_shape
+from biokey.ink.model import Ink
+
+# Distances are root mean squares over the components, in units of a usual writer's spread.
+COPY = 0.08  # No hand repeats itself this exactly.
+ODD_RATIO = 2.6  # An odd sample is this many times as far from the rest as they are apart,
+ODD_DISTANCE = 2.6  # and at least this far.
+SCATTERED = 4.0  # Samples that are mostly this far apart are not of one writing.
+SAME_WRITING = 1.0  # Two writings' means are this near, relative to their samples' distances.
+
+
+def screen(
+    profile: Profile,
+    samples: Mapping[str, Sequence[Ink]],
+    features: Mapping[str, Ints],
+    *,
+    refuse: bool,
+) -> set[str]:
+    """The names of the writings that protect nothing. With `refuse`, any fault raises instead."""
+    if profile.population is None:
+        if refuse:
+            raise WeakEnrollment(
+                f"the profile {profile.name} is for research and protects nothing: "
+                "it needs a minimum strength of 0 bits, stated explicitly"
+            )
+        return set(samples)
+    scaled = {name: rows / UNIT for name, rows in features.items()}
+    faults = {}
+    for name, inks in samples.items():
+        shapes = [shape for ink in inks if (shape := trivial_shape(ink))]
+        if 2 * len(shapes) >= len(inks):
+            faults[name] = (
+                f"the {name} is little more than {max(shapes, key=shapes.count)}, which protects "
+                "nothing: write a word, a signature or a drawing of several parts"
+            )
+    for first, second in combinations(scaled, 2):
+        spread = max(np.median(_apart(scaled[name])) for name in (first, second))
+        if _distance(scaled[first].mean(0), scaled[second].mean(0)) < SAME_WRITING * spread:
+            faults.setdefault(second, f"the {first} and the {second} are the same writing")
+    if refuse:
+        if faults:
+            raise WeakEnrollment(next(iter(faults.values())))
+        for name, rows in scaled.items():
+            _check_agreement(name, rows)
+    return set(faults)
+
+
+def _check_agreement(name: str, rows: Floats) -> None:
+    apart = _apart(rows)
+    if apart.min() < COPY:
+        first, second = list(combinations(range(len(rows)), 2))[int(apart.argmin())]
+        raise OddSample(
+            f"samples {first + 1} and {second + 1} of the {name} are the same sample, repeated: "
+            "write each one anew",
+            second,
+            name,
+        )
+    far = np.sort(_distance(rows[:, None], rows[None]), axis=1)[:, 1:]
+    odd = int(np.median(far, axis=1).argmax())
+    usual = np.median(_apart(np.delete(rows, odd, axis=0)))
+    if usual > SCATTERED:
+        raise WeakEnrollment(
+            f"the samples of the {name} are too unlike each other: write the same thing each time"
+        )
+    if np.median(far[odd]) > max(ODD_DISTANCE, ODD_RATIO * usual):
+        raise OddSample(
+            f"sample {odd + 1} of the {name} is unlike the others: write it again", odd, name
+        )
+
+
+def _apart(rows: Floats) -> Floats:
+    """The distance between each pair of samples."""
+    first, second = np.triu_indices(len(rows), 1)
+    return _distance(rows[first], rows[second])
+
+
+def _distance(a: Floats, b: Floats) -> Floats:
+    distance: Floats = np.sqrt(np.mean((a - b) ** 2, axis=-1))
+    return distance

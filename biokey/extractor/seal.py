@@ -1,0 +1,86 @@
+"""The outer layer of stored data: a checksum, and encryption under the device secret.
+
+    magic | version | sealed? | salt (32) | identifier (16) | ciphertext and tag | SHA-256 (32)
+
+Data that is not sealed has its body in place of the salt, identifier and ciphertext.
+"""
+
+import secrets
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.constant_time import bytes_eq
+
+from biokey.errors import BiokeyError, InvalidHelper, WrongDeviceSecret
+from biokey.extractor.derivation import derive, sha256
+
+HELPER_MAGIC = b"biokey-helper"
+VERSION = 1
+SECRET_SIZE = SALT_SIZE = CHECKSUM_SIZE = 32
+IDENTIFIER_SIZE = TAG_SIZE = 16
+NONCE = bytes(12)  # Each salt gives a new key, which encrypts one message.
+
+
+def check_device_secret(device_secret: bytes | None) -> None:
+    if device_secret is not None and (
+        not isinstance(device_secret, bytes | bytearray) or len(device_secret) != SECRET_SIZE
+    ):
+        raise WrongDeviceSecret(f"a device secret is exactly {SECRET_SIZE} random bytes")
+
+
+def seal(magic: bytes, body: bytes, device_secret: bytes | None) -> bytes:
+    check_device_secret(device_secret)
+    data = magic + bytes([VERSION, device_secret is not None])
+    if device_secret is not None:
+        salt = secrets.token_bytes(SALT_SIZE)
+        identifier, cipher = _keys(device_secret, salt)
+        data += salt + identifier
+        body = cipher.encrypt(NONCE, body, data)
+    return data + body + sha256(data + body)
+
+
+def unseal(
+    magic: bytes,
+    data: bytes,
+    device_secret: bytes | None,
+    damaged: type[BiokeyError] = InvalidHelper,
+    what: str = "helper data",
+) -> bytes:
+    """The body of `data`. Damage raises `damaged`, and never passes for a wrong secret."""
+    check_device_secret(device_secret)
+    start = len(magic) + 2
+    if not data.startswith(magic):
+        raise damaged(f"the {what} is damaged or not biokey's: it does not start as it should")
+    data, checksum = data[:-CHECKSUM_SIZE], data[-CHECKSUM_SIZE:]
+    if len(data) < start or sha256(data) != checksum:
+        raise damaged(f"the {what} is damaged: its checksum does not match")
+    version, sealed = data[start - 2 : start]
+    if version != VERSION:
+        raise damaged(f"the {what} has format version {version}, which this biokey cannot read")
+    end = start + SALT_SIZE + IDENTIFIER_SIZE
+    if sealed > 1 or (sealed and len(data) < end + TAG_SIZE):
+        raise damaged(f"the {what} is damaged: its seal is malformed")
+    if device_secret is None:
+        if sealed:
+            raise WrongDeviceSecret(f"the {what} is sealed, and no device secret was given")
+        return data[start:]
+    # Otherwise anyone could swap in unsealed data of their own, whose keys they know.
+    if not sealed:
+        raise WrongDeviceSecret(f"a device secret was given, but the {what} is not sealed")
+    identifier, cipher = _keys(device_secret, data[start : start + SALT_SIZE])
+    if not bytes_eq(identifier, data[start + SALT_SIZE : end]):
+        raise WrongDeviceSecret(f"the {what} was sealed under another device secret")
+    try:
+        return cipher.decrypt(NONCE, data[end:], data[:end])
+    except InvalidTag:
+        raise damaged(f"the {what} was altered: it fails authentication") from None
+
+
+def reseal(helper: bytes, old_secret: bytes | None, new_secret: bytes) -> bytes:
+    """The same helper data under another device secret. No key changes."""
+    return seal(HELPER_MAGIC, unseal(HELPER_MAGIC, helper, old_secret), new_secret)
+
+
+def _keys(device_secret: bytes, salt: bytes) -> tuple[bytes, ChaCha20Poly1305]:
+    material = derive(device_secret, "seal", salt, IDENTIFIER_SIZE + 32)
+    return material[:IDENTIFIER_SIZE], ChaCha20Poly1305(material[IDENTIFIER_SIZE:])
