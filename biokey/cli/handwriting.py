@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import glob
 import os
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -73,7 +74,7 @@ def obtain_enrollment(
 
     from biokey.ink.read import read_ink
 
-    paths = _several_each(files, writings or [])
+    paths = _several_each(files, [_normal(name) for name in writings or []])
     try:
         return build({name: [read_ink(path) for path in group] for name, group in paths.items()})
     except OddSample as odd:
@@ -122,13 +123,17 @@ def _parse(files: Sequence[str]) -> dict[str, list[str]]:
         # After NAME=, a shell expands neither ~ nor *.
         path = os.path.expanduser(path)
         matches = [] if os.path.exists(path) else sorted(glob.glob(path))
-        given.setdefault(name, []).extend(matches or [path])
+        given.setdefault(_normal(name), []).extend(matches or [path])
     return given
 
 
 def _refuse_unknown(given: dict[str, list[str]], writings: Sequence[str]) -> None:
     if unknown := [name for name in given if name and name not in writings]:
         raise InvalidArgument(f"no writing is named {_list(unknown)}: choose {_list(writings)}")
+
+
+def _normal(name: str) -> str:
+    return unicodedata.normalize("NFC", name)  # As enrollment stores it.
 
 
 def _list(names: Sequence[str]) -> str:
