@@ -1,0 +1,105 @@
+"""Tables and the page around them. A block is a string of HTML in which all text is escaped."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
+       max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h1 { overflow-wrap: anywhere }
+h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccd }
+figure { margin: 1.75rem 0; overflow-x: auto }
+figcaption { font-weight: 600; margin-bottom: .4rem }
+svg { max-width: 100%; min-width: 30rem; height: auto }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
+th, td { padding: .15rem .6rem; text-align: right }
+th { border-bottom: 1px solid #1c2330; vertical-align: bottom }
+tbody tr:nth-child(even) { background: #f3f5f8 }
+.text { text-align: left }
+"""
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+def printable(text: str) -> str:
+    """Text with control characters spelled out, so that a file's name cannot steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _html(text: str) -> str:
+    return escape(printable(text))
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:.4f}" if isinstance(value, float) else printable(str(value))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Floats get four decimals and None is blank. Columns of figures align right."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def _layout(self) -> tuple[list[list[str]], list[bool]]:
+        cells = [[_cell(value) for value in row] for row in (self.header, *self.rows)]
+        words = [
+            any(cell[:1].isalpha() for cell in column[1:]) for column in zip(*cells, strict=True)
+        ]
+        return cells, words
+
+    def text(self) -> str:
+        cells, words = self._layout()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = (
+            "  ".join(
+                cell.ljust(width) if word else cell.rjust(width)
+                for cell, width, word in zip(row, widths, words, strict=True)
+            ).rstrip()
+            for row in cells
+        )
+        return "\n".join([printable(self.caption), *lines])
+
+    def html(self) -> str:
+        (header, *rows), words = self._layout()
+        styles = [' class="text"' if word else "" for word in words]
+
+        def line(row: list[str], tag: str) -> str:
+            pairs = zip(row, styles, strict=True)
+            return f"<tr>{''.join(f'<{tag}{s}>{escape(cell)}</{tag}>' for cell, s in pairs)}</tr>\n"
+
+        body = "".join(line(row, "td") for row in rows)
+        return figure(
+            self.caption, f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+        )
+
+
+def figure(caption: str, block: str) -> str:
+    return f"<figure><figcaption>{_html(caption)}</figcaption>{block}</figure>"
+
+
+def heading(text: str) -> str:
+    return f"<h2>{_html(text)}</h2>"
+
+
+def paragraph(text: str) -> str:
+    return f"<p>{_html(text)}</p>"
+
+
+def page(title: str, blocks: Iterable[str]) -> str:
+    """One HTML document that runs no script and loads nothing."""
+    lines = [
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f"<title>{_html(title)}</title><style>{_STYLE}</style></head>",
+        f"<body><h1>{_html(title)}</h1>",
+        *blocks,
+        "</body></html>\n",
+    ]
+    return "\n".join(lines)
