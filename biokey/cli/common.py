@@ -26,7 +26,7 @@ def say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def add_keystore_options(parser: ArgumentParser) -> None:
+def add_keystore_options(parser: ArgumentParser, *, fingerprint: bool = True) -> None:
     group = parser.add_argument_group("keystore")
     group.add_argument(
         "--keystore", metavar="FILE", help="default: $BIOKEY_KEYSTORE, or your data folder's"
@@ -36,7 +36,8 @@ def add_keystore_options(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="default: $BIOKEY_DEVICE_SECRET, or the keychain, or a private file",
     )
-    group.add_argument("--fingerprint", metavar="HEX", help="refuse any keystore but this one")
+    if fingerprint:
+        group.add_argument("--fingerprint", metavar="HEX", help="refuse any keystore but this one")
 
 
 def add_unlock_options(parser: ArgumentParser) -> None:
@@ -85,17 +86,7 @@ def unlock_keystore(
 ) -> Unlocked:
     """Unlock from files or the pad. `ask` and `announce` stand in for the terminal."""
     slots = store.slots if slot is None else [store.slot(slot)]
-    passphrase_file = passphrase_file or os.environ.get("BIOKEY_PASSPHRASE_FILE")
-    if not store.has_passphrase:
-        passphrase = ""
-    elif passphrase_file:
-        passphrase = read_passphrase(passphrase_file)
-    elif ask or sys.stderr.isatty():
-        passphrase = (ask or ask_hidden)("Passphrase: ")
-    else:
-        raise InvalidArgument("this keystore has a passphrase: give it with --passphrase-file")
-    if store.has_passphrase and not passphrase:
-        raise NoMatch("this keystore needs its passphrase")
+    passphrase = current_passphrase(store, passphrase_file, ask)
     return obtain_for(
         slots,
         ink_files(files),
@@ -103,6 +94,22 @@ def unlock_keystore(
         lambda ink: store.unlock(ink, passphrase=passphrase, slot=slot),
         announce,
     )
+
+
+def current_passphrase(
+    store: Keystore, file: str | None, ask: Callable[[str], str] | None = None
+) -> str:
+    if not store.has_passphrase:
+        return ""
+    if file := file or os.environ.get("BIOKEY_PASSPHRASE_FILE"):
+        passphrase = read_passphrase(file)
+    elif ask or sys.stderr.isatty():
+        passphrase = (ask or ask_hidden)("Passphrase: ")
+    else:
+        raise InvalidArgument("this keystore has a passphrase: give it with --passphrase-file")
+    if not passphrase:
+        raise NoMatch("this keystore needs its passphrase")
+    return passphrase
 
 
 def ink_files(files: Sequence[str] | None) -> list[str]:

@@ -14,8 +14,11 @@ INTERRUPTED, BROKEN_PIPE = 130, 141
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:
+        argv = sys.argv[1:]
+        _unwind_on_signals()
     try:
-        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        status = _dispatch(argv)
         sys.stdout.flush()
     except BrokenPipeError:
         _drop_output()
@@ -34,6 +37,16 @@ def main(argv: list[str] | None = None) -> int:
             _drop_output()
         return 2
     return status
+
+
+def _unwind_on_signals() -> None:
+    """End by an exception, so that a half-written file is removed on the way out."""
+    import signal
+
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -52,6 +52,19 @@ def load(name: str) -> tuple[Parser, Callable[[argparse.Namespace], int | None]]
     module_name, summary = TABLE[name]
     module = import_module(f"biokey.cli.{module_name}")
     suffix = name.replace("-", "_")
-    parser = Parser(prog=f"biokey {name}", description=f"{summary[0].upper()}{summary[1:]}.")
+    parser = Parser(prog=f"biokey {name}", description=_sentence(summary))
     getattr(module, f"configure_{suffix}")(parser)
     return parser, getattr(module, f"run_{suffix}")
+
+
+def add_actions(parser: argparse.ArgumentParser, **summaries: str) -> list[argparse.ArgumentParser]:
+    """A parser for each of a command's actions. `args.action` names the one chosen."""
+    actions = parser.add_subparsers(dest="action", required=True, title="actions")
+    return [
+        actions.add_parser(name.replace("_", "-"), help=summary, description=_sentence(summary))
+        for name, summary in summaries.items()
+    ]
+
+
+def _sentence(summary: str) -> str:
+    return f"{summary[0].upper()}{summary[1:]}."

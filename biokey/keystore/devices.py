@@ -17,6 +17,8 @@ _LOST = "If it is lost, run 'biokey recover'"
 
 
 class Devices(ABC):
+    folder = ""  # Where this place keeps its files, if it has any.
+
     @abstractmethod
     def find(self, container: Container) -> DeviceRecord:
         """The secret of this keystore. Raises `WrongDeviceSecret`."""
@@ -83,6 +85,7 @@ class DeviceFile(Devices):
 
     def __init__(self, path: files.StrPath) -> None:
         self.path = os.path.abspath(os.path.expanduser(path))
+        self.folder = os.path.dirname(self.path)
 
     def records(self) -> list[DeviceRecord]:
         try:
@@ -123,7 +126,7 @@ class DeviceFile(Devices):
         records = self.records()
         if records and record.replaces not in [old.id for old in records]:
             files.refuse_existing(self.path)
-        files.make_folder(os.path.dirname(self.path))
+        files.make_folder(self.folder)
         self._write([*records, record], replace=bool(records))
 
     def remove(self, device_id: bytes) -> None:
@@ -133,7 +136,7 @@ class DeviceFile(Devices):
             self._write(kept, replace=True)
         elif records and not kept:
             os.unlink(os.path.realpath(self.path))
-            files.sync_folder(os.path.dirname(self.path))
+            files.sync_folder(self.folder)
 
     def _write(self, records: list[DeviceRecord], replace: bool) -> None:
         data = device_record.encode(*records)

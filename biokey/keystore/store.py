@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from biokey.errors import InvalidArgument, NoMatch
@@ -28,14 +28,13 @@ class SlotInfo(NamedTuple):
     profile_name: str
     custom_profile: bool
 
-    def choices(self, ink: Inks) -> Iterator[Inks]:
-        """The ways in which this ink might open the slot."""
-        if isinstance(ink, Mapping):
-            own = {name: ink[name] for name in self.writings if name in ink}
-            if len(own) >= self.require:
-                yield own
-        elif self.require == 1:
-            yield from ({name: ink} for name in self.writings)
+    def share(self, ink: Inks) -> Inks | None:
+        """The part of this ink that is meant for the slot, if that is enough to open it."""
+        if not isinstance(ink, Mapping):
+            return ink if self.require == 1 else None
+        named = {unicodedata.normalize("NFC", name): sample for name, sample in ink.items()}
+        own = {name: named[name] for name in self.writings if name in named}
+        return own if len(own) >= self.require else None
 
 
 class Keystore:
@@ -53,8 +52,8 @@ class Keystore:
         device_secret: devices.DeviceSecret = None,
         fingerprint: str | None = None,
     ) -> None:
-        self._disk = Disk(path, device_secret)
-        self._now = self._disk.load(fingerprint)
+        self.disk = Disk(path, device_secret)
+        self._now = self.disk.load(fingerprint)
 
     @staticmethod
     def create(
@@ -70,7 +69,7 @@ class Keystore:
     ) -> Unlocked:
         """Make a keystore and its device secret. Neither ever replaces an existing one.
 
-        `on_phrase` gets the recovery phrase before anything is saved, and may raise to save nothing.
+        `on_phrase` gets the recovery phrase before anything is saved. If it raises, nothing is.
         """
         from biokey.keystore.creation import Plan, create
 
@@ -103,7 +102,7 @@ class Keystore:
 
     @property
     def path(self) -> str:
-        return self._disk.path
+        return self.disk.path
 
     @property
     def fingerprint(self) -> str:
@@ -112,7 +111,7 @@ class Keystore:
 
     @property
     def device_secret_place(self) -> str:
-        return self._disk.devices.describe(self._now.container.device_id)
+        return self.disk.devices.describe(self._now.container.device_id)
 
     @property
     def has_passphrase(self) -> bool:
@@ -178,23 +177,23 @@ class Keystore:
 
     def refresh(self) -> None:
         """Read the file again, to see what other processes wrote."""
-        self._now = self._disk.load(self.fingerprint)
+        self._now = self.disk.load(self.fingerprint)
 
     def rotate_device_secret(self, to: devices.DeviceSecret = None) -> None:
         """Seal the file under a new device secret, and delete the old. No key changes.
 
         `to` is a new place for the secret, or the new 32 bytes if the caller keeps them.
         """
-        place = self._disk.devices if to is None else devices.resolve(to)
-        self._disk.refuse_as_device(place)
-        with self._disk.lock():
+        place = self.disk.devices if to is None else devices.resolve(to)
+        self.disk.refuse_as_device(place)
+        with self.disk.lock():
             self.refresh()
             old, container = self._now.device, self._now.container
             new = DeviceRecord(old.fingerprint, place.new_secret(), old.id)
             if new.secret == old.secret:
                 raise InvalidArgument("this device secret is the caller's: pass the new one as to=")
             data = format.pack(old.fingerprint, new.secret, container.vault, self._now.index_bytes)
-            self._disk.rotate(old, new, data, place)
+            self.disk.rotate(old, new, data, place)
             self.refresh()
 
     def __repr__(self) -> str:

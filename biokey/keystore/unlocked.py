@@ -39,7 +39,9 @@ def default_public_keys(root: bytes) -> dict[tuple[str, str], bytes]:
 def _match(store: Keystore, ink: slots.Inks, passphrase: str, name: str | None) -> Opened:
     access = slots.Access(store._now.contents.helper_key, passphrase)
     infos = store.slots if name is None else [store.slot(name)]
-    tries = [(store._slot(info.name), own) for info in infos for own in info.choices(ink)]
+    tries = [
+        (store._slot(info.name), own) for info in infos if (own := info.share(ink)) is not None
+    ]
     if not tries:
         wanted = ", or ".join(f"{info.require} of {list(info.writings)}" for info in infos)
         raise InvalidArgument(f"give ink by name for {wanted}")
@@ -122,14 +124,14 @@ class Unlocked:
     @contextmanager
     def _editing(self) -> Iterator[None]:
         root = self._root
-        with self.store._disk.lock():
+        with self.store.disk.lock():
             self.store.refresh()
             self._vault = self.store._now.vault(root)
             yield
 
     def _save(self, index: Index, vault: Vault) -> None:
         data, snapshot = build(self._root, self.store._now.device, index, vault)
-        self.store._disk.save(data)
+        self.store.disk.save(data)
         self.store._now, self._vault = snapshot, vault
 
     # Secrets and public keys
@@ -249,7 +251,7 @@ class Unlocked:
         root, removed, disk = (
             secrets.token_bytes(32),
             self._consent(remove_unopened),
-            self.store._disk,
+            self.store.disk,
         )
         drafts = {
             n: slots.Draft(o.slot.helper, o.slot.profile, o.keys) for n, o in self._opened.items()
