@@ -19,6 +19,7 @@ from typing import NamedTuple
 from biokey.analysis.parallel import SERIAL, Runner
 from biokey.errors import BiokeyError, InvalidCorpus
 from biokey.ink.model import Ink
+from biokey.ink.read import read_ink
 
 SIGNATURE = "signature"  # The kind of writing, where a layout names none.
 SVC_GENUINE = 20
@@ -129,8 +130,6 @@ def _place(root: Path, file: Path) -> _Place:
 
 
 def _read(files: list[Path]) -> list[Ink]:
-    from biokey.ink.read import read_ink
-
     inks = []
     for file in files:
         try:

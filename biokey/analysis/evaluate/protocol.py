@@ -1,0 +1,216 @@
+"""What evaluation and the audit share: who is enrolled, from which samples, under which profile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from biokey.analysis.corpus import Corpus, Writing
+from biokey.analysis.parallel import Runner
+from biokey.arrays import Ints
+from biokey.errors import InvalidArgument, InvalidCorpus, InvalidInk
+from biokey.extractor.enrollment import MAX_SAMPLES, Enrollment, enroll
+from biokey.extractor.helper import MAX_WRITINGS, Helper, open_helper
+from biokey.extractor.stretch import Stretch
+from biokey.hashing.catalog import ProfileLike, load_profile
+from biokey.hashing.profile import Profile
+from biokey.ink.model import Ink
+
+# These enrollments never leave memory, and the attacker is taken to hold their device secret.
+DEVICE_SECRET = bytes(range(32))
+
+
+@dataclass(frozen=True)
+class Protocol:
+    samples: int = 6  # Enrolled of each writing. The rest are tried.
+    strict: bool = False
+    later: bool = False  # Take half of them from the later sitting.
+    kinds: tuple[str, ...] = ()  # Use only these kinds of writing.
+    writings: int = 1  # In each key.
+    require: int | None = None  # How many of them unlock. By default, all.
+    writers: int | None = None  # Enroll only the first so many.
+    min_bits: float | None = None
+
+    def split(self, writing: Writing) -> tuple[list[int], list[int]]:
+        """The indexes of the genuine samples to enroll, and of those to try."""
+        moved = self.samples // 2 if self.later else 0
+        early = self.samples - moved
+        start = max(writing.later or 0, early)
+        enrolled = [*range(early), *range(start, start + moved)]
+        return enrolled, [n for n in range(len(writing.genuine)) if n not in enrolled]
+
+    def usable(self, writing: Writing) -> bool:
+        enrolled, tried = self.split(writing)
+        return bool(tried) and enrolled[-1] < len(writing.genuine)
+
+    def enroll(self, writings: Sequence[Writing], profile: Profile) -> tuple[Enrollment, Helper]:
+        """A real enrollment, with the cheapest Argon2id. Raises `WeakEnrollment` as it would."""
+        enrollment = enroll(
+            {
+                f"writing {number}": [writing.genuine[n] for n in self.split(writing)[0]]
+                for number, writing in enumerate(writings, 1)
+            },
+            device_secret=DEVICE_SECRET,
+            profile=profile,
+            # A profile without a population model refuses everything, which would measure nothing.
+            min_bits=0 if self.min_bits is None and not profile.population else self.min_bits,
+            require=self.require,
+            strict=self.strict,
+            stretch=Stretch.TESTING,
+        )
+        return enrollment, open_helper(enrollment.helper, DEVICE_SECRET)
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """In place of a profile: one for each fold of writers, trained on `corpora` without them."""
+
+    corpora: Sequence[Corpus]
+    folds: int = 5
+
+
+class Fold(NamedTuple):
+    profile: Profile
+    tested: list[str]  # The writers to enroll.
+    trained: frozenset[str]  # The corpus's writers that were in the fold's training set.
+
+
+class Plan:
+    """A protocol applied to a corpus. `keys` lists each writer's sets of writings, by kinds."""
+
+    def __init__(
+        self, corpus: Corpus, profile: ProfileLike | CrossValidation, protocol: Protocol
+    ) -> None:
+        self.corpus, self.protocol = corpus, protocol
+        self._source = profile if isinstance(profile, CrossValidation) else load_profile(profile)
+        kinds = list(dict.fromkeys(protocol.kinds)) or corpus.kinds
+        _check(corpus, kinds, protocol)
+        chosen = [writing for writing in corpus.writings if writing.kind in kinds]
+        self.writings = [writing for writing in chosen if protocol.usable(writing)]
+        self._short = [writing for writing in chosen if not protocol.usable(writing)]
+        found = {(writing.writer, writing.kind): writing for writing in self.writings}
+        # Each kind with the next few, so that all take part equally without trying every set.
+        starts = range(len(kinds) if protocol.writings < len(kinds) else 1)
+        self.keys: dict[str, dict[str, list[Writing]]] = {}
+        for group in ((kinds * 2)[start : start + protocol.writings] for start in starts):
+            self.keys[" + ".join(group)] = {
+                writer: [found[writer, kind] for kind in group]
+                for writer in corpus.writers
+                if all((writer, kind) in found for kind in group)
+            }
+        able = {writer for by_writer in self.keys.values() for writer in by_writer}
+        self.tested = [writer for writer in corpus.writers if writer in able][: protocol.writers]
+        if not self.tested:
+            most = max(len(writing.genuine) for writing in chosen)
+            raise InvalidCorpus(
+                f"no writer in {corpus.name} has {protocol.samples} samples to enroll and one to "
+                f"try (the most of one writing is {most}): enroll fewer, with --samples"
+            )
+
+    def folds(self, runner: Runner) -> Iterator[Fold]:
+        source = self._source
+        if not isinstance(source, CrossValidation):
+            yield Fold(source, self.tested, frozenset())
+            return
+        from biokey.analysis.train import train
+
+        if not 2 <= source.folds <= len(self.corpus.writers):
+            raise InvalidArgument(f"folds are 2 to {len(self.corpus.writers)}, the writers' number")
+        # Writers are recognized by their ink, so a copy of the corpus under another name is safe.
+        owners = {_mark(ink): w.writer for w in self.corpus.writings for ink in w.genuine}
+        known = {
+            (corpus, writing.writer): owners[_mark(ink)]
+            for corpus in source.corpora
+            for writing in corpus.writings
+            for ink in writing.genuine
+            if _mark(ink) in owners
+        }
+        count = source.folds if known else 1
+        for number in range(count):
+            held = set(self.corpus.writers[number::count])
+            if tested := [writer for writer in self.tested if writer in held]:
+                rest = [
+                    replace(
+                        c, writings=[w for w in c.writings if known.get((c, w.writer)) not in held]
+                    )
+                    for c in source.corpora
+                ]
+                profile = train([corpus for corpus in rest if corpus.writings], runner=runner)
+                yield Fold(profile, tested, frozenset(known.values()) - held)
+
+    def describe(self) -> dict[str, Any]:
+        """The head of a result: what was measured, and what a reader must know about it."""
+        source, name, notes = self._source, self.corpus.name, []
+        if isinstance(source, CrossValidation):
+            profile, unseen = "retrained", True
+            trained_on = [corpus.name for corpus in source.corpora]
+            notes.append(
+                f"Cross-validated in {source.folds} folds: each writer is enrolled under a profile "
+                f"trained on {', '.join(trained_on)} without that writer."
+            )
+        else:
+            profile, trained_on = source.name, list(source.trained_on)
+            unseen = name not in trained_on
+            if not unseen:
+                notes.append(
+                    f"These figures are not from unseen writers: {profile} was trained on {name}, "
+                    "so they are optimistic. Cross-validate with --folds and --train."
+                )
+            if not source.population and self.protocol.min_bits is None:
+                notes.append(f"{profile} is refused by default, so it is enrolled with min_bits=0.")
+        if name.lower().startswith("digilets"):
+            notes.append(f"{name} is semi-synthetic: real characters, joined by a program.")
+        if self._short:
+            names = ", ".join(f"{writing.writer}/{writing.kind}" for writing in self._short)
+            notes.append(f"Left out, with too few samples to enroll and try: {names}.")
+        return {
+            "corpus": name,
+            "profile": profile,
+            "trained_on": trained_on,
+            "unseen_writers": unseen,
+            "writers": len(self.tested),
+            "protocol": asdict(self.protocol),
+            "notes": notes,
+        }
+
+
+def _mark(ink: Ink) -> int:
+    return hash(ink.points.tobytes())
+
+
+def _check(corpus: Corpus, kinds: list[str], protocol: Protocol) -> None:
+    if unknown := set(kinds) - set(corpus.kinds):
+        raise InvalidArgument(
+            f"{corpus.name} has no writing named {min(unknown)!r}, only {', '.join(corpus.kinds)}"
+        )
+    most = min(len(kinds), MAX_WRITINGS)
+    if not 1 <= protocol.writings <= most:
+        raise InvalidArgument(f"a key holds at most {most} of these kinds of writing")
+    if protocol.require is not None and not 1 <= protocol.require <= protocol.writings:
+        raise InvalidArgument(f"require is 1 to {protocol.writings}, the number of writings")
+    if not 1 <= protocol.samples <= MAX_SAMPLES:
+        raise InvalidArgument(f"enroll 1 to {MAX_SAMPLES} samples")
+    if protocol.later and any(writing.later is None for writing in corpus.writings):
+        raise InvalidCorpus(f"{corpus.name} does not mark a later sitting for every writer")
+
+
+class Measured(NamedTuple):
+    """A writing's features, one row for each sample."""
+
+    genuine: Ints
+    forgeries: Ints
+
+
+def measure(profile: Profile, writing: Writing) -> Measured:
+    try:
+        return Measured(extract(profile, writing.genuine), extract(profile, writing.forgeries))
+    except InvalidInk as error:
+        raise InvalidCorpus(f"{writing.writer}/{writing.kind}: {error}") from None
+
+
+def extract(profile: Profile, inks: Sequence[Ink]) -> Ints:
+    rows = [profile.features.extract(ink) for ink in inks]
+    return np.array(rows, np.int64).reshape(len(inks), len(profile.features.names))
