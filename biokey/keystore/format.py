@@ -27,7 +27,7 @@ class Container(NamedTuple):
     fingerprint: bytes
     device_id: bytes
     vault: bytes
-    index: bytes
+    sealed_index: bytes
 
     def __repr__(self) -> str:
         return f"<Container {self.fingerprint.hex()}>"
@@ -102,7 +102,7 @@ def parse(data: bytes, *, salvage: bool = False) -> Container:
             raise InvalidKeystore(f"the keystore has format {data[len(MAGIC)]}: upgrade biokey")
     end = _HEADER + int.from_bytes(data[48:_HEADER])
     container = Container(data[16:32], data[32:48], data[_HEADER:end], data[end:-32])
-    if not salvage and min(len(container.vault), len(container.index)) < BOX_OVERHEAD:
+    if not salvage and min(len(container.vault), len(container.sealed_index)) < BOX_OVERHEAD:
         raise InvalidKeystore("the keystore is malformed: a part is cut short")
     return container
 
@@ -111,4 +111,4 @@ def open_index(container: Container, device_secret: bytes) -> bytes:
     if device_id_of(device_secret, container.fingerprint) != container.device_id:
         raise WrongDeviceSecret("the device secret is not this keystore's")
     head = _prefix(container.fingerprint) + container.device_id + framed(container.vault)
-    return unbox(device_secret, "keystore-index", container.index, head)
+    return unbox(device_secret, "keystore-index", container.sealed_index, head)
