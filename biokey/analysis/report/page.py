@@ -28,6 +28,12 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def caveats(trained_on_corpus: bool, left_out: Iterable[str]) -> list[str]:
+    """What a reader must know before trusting figures from a corpus."""
+    flattered = ["The profile was trained on a corpus of this name, so these figures flatter it."]
+    return flattered * trained_on_corpus + [f"Left out: {line}." for line in left_out]
+
+
 def _html(text: str) -> str:
     return escape(printable(text))
 

@@ -68,10 +68,8 @@ class _Steps:
         return _per_mille(np.abs(self.change(signal)).sum(), self.ms.sum())
 
     def acceleration(self, signal: Floats) -> float:
-        timed = self.ms > 0
-        ms = self.ms[timed]
-        rates = np.diff(self.change(signal)[timed] / ms) / ((ms[1:] + ms[:-1]) / 2)
-        rates = rates[np.diff(self.stroke[timed]) == 0]
+        rates = np.diff(self.change(signal) / self.ms) / ((self.ms[1:] + self.ms[:-1]) / 2)
+        rates = rates[np.diff(self.stroke) == 0]
         return float(1e6 * np.abs(rates).mean()) if len(rates) else 0.0
 
     def maxima(self, signal: Floats) -> int:
@@ -150,12 +148,11 @@ def _pixel_counts(x: Floats, y: Floats, steps: _Steps) -> list[float]:
 
 
 def _pen_features(ink: Ink, steps: _Steps) -> list[float]:
-    pressure, azimuth, altitude = map(ink.channel, PEN_CHANNELS)
-    azimuth = np.unwrap(azimuth, period=360)  # Crossing north is a small turn.
-    azimuth -= 360 * (azimuth.mean() // 360)
+    # Channels keep their device's units. Thousandths save 0 to 1, or radians, from rounding away.
+    signals = [1000 * ink.channel(name) for name in PEN_CHANNELS]
     values: list[float] = []
-    # Pressure may run from 0 to 1, so thousandths keep it from rounding away.
-    for signal in (1000 * pressure, 10 * azimuth, 10 * altitude):
+    for signal in signals:
         values += [signal.mean(), signal.std(), np.ptp(signal), steps.velocity(signal)]
+    pressure = signals[0]
     peak = _per_mille(steps.t[pressure.argmax()], steps.t[-1])
-    return [*values, *steps.areas(1000 * pressure), steps.maxima(pressure), peak]
+    return [*values, *steps.areas(pressure), steps.maxima(pressure), peak]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from biokey.errors import InvalidProfile
 from biokey.hashing.papers.code import ComponentCode
 from biokey.hashing.papers.features import PaperFeatures
-from biokey.hashing.papers.min_max import MinMaxIntervals
+from biokey.hashing.papers.min_max import MAX_TOLERANCE, MinMaxIntervals
 from biokey.hashing.papers.tables import PEN_FEATURES, PEN_TOLERANCE, TABLE_2, TABLE_7
 from biokey.hashing.profile import Profile
 
@@ -78,13 +78,15 @@ def variant(
         raise InvalidProfile(f"the mask and the tolerances need {count} entries, one per feature")
     if not np.isin(kept, (0, 1)).all():
         raise InvalidProfile("a masking vector holds only 0 and 1")
+    if not np.isin(percent, np.arange(MAX_TOLERANCE + 1)).all():
+        raise InvalidProfile(f"tolerances are whole percentages from 0 to {MAX_TOLERANCE}")
     full_mask = features.mask.astype(np.int64)
     full_mask[full_mask == 1] = kept
     return replace(
         profile,
         name=name or f"{profile.name.removesuffix('-variant')}-variant",
         features=PaperFeatures(full_mask),
-        intervals=MinMaxIntervals(np.broadcast_to(percent, count)[kept == 1]),
+        intervals=MinMaxIntervals(np.broadcast_to(percent, count)[kept == 1].astype(np.int64)),
         code=profile.code if errors is None else ComponentCode(errors),
     )
 

@@ -1,0 +1,1 @@
+"""Feature analysis, after Vielhauer and Steinmetz (2004)."""

@@ -1,0 +1,1 @@
+"""Score fusion, after Scheidat, Vielhauer and Dittmann (2008)."""

@@ -1,0 +1,47 @@
+"""The weighting strategies of section 3.2.1. Each turns equal error rates into weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from biokey.arrays import Floats
+from biokey.errors import InvalidArgument
+
+
+def _shares(eers: ArrayLike) -> Floats:
+    rates = np.asarray(eers, float)
+    if rates.ndim != 1 or not len(rates) or not ((rates >= 0) & (rates <= 1)).all():
+        raise InvalidArgument("weights need a list of equal error rates from 0 to 1")
+    return rates / rates.sum() if rates.any() else np.full(len(rates), 1 / len(rates))
+
+
+def equal(eers: ArrayLike) -> Floats:
+    return _shares(np.zeros_like(_shares(eers)))
+
+
+def linear1(eers: ArrayLike) -> Floats:
+    """The best component gets the worst one's share of the errors, and so on. Ties share evenly."""
+    shares = _shares(eers)
+    rising = np.sort(shares)
+    return np.array([rising[::-1][rising == share].mean() for share in shares])
+
+
+def linear2(eers: ArrayLike) -> Floats:
+    shares = _shares(eers)
+    return (1 - shares) / (len(shares) - 1) if len(shares) > 1 else shares
+
+
+def quadratic(eers: ArrayLike) -> Floats:
+    """As in the paper's tables. Its printed formula leaves the sum below 1."""
+    return _shares(linear1(eers) ** 2)
+
+
+WEIGHTINGS: dict[str, Callable[[ArrayLike], Floats]] = {
+    "equal": equal,
+    "linear1": linear1,
+    "linear2": linear2,
+    "quadratic": quadratic,
+}
