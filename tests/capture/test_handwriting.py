@@ -1,0 +1,81 @@
+"""How `[NAME=]FILE` arguments become named ink."""
+
+import subprocess
+import sys
+
+import pytest
+
+from biokey.cli.handwriting import obtain, obtain_enrollment
+from biokey.errors import InvalidArgument, OddSample
+
+THREE = ["signature", "word", "star"]
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    """Each file lasts a different number of seconds, by which the tests tell them apart."""
+    monkeypatch.chdir(tmp_path)
+    for seconds, name in enumerate(["a1", "a2", "b1", "b2", "x=y"], 1):
+        rows = [f"{i},{i * i % 7},{i * 10}" for i in range(100 * seconds + 1)]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["x,y,t_ms", *rows]))
+
+
+def seconds(ink):
+    return round(ink.channel("t")[-1] / 1000)
+
+
+def unlock(files, writings, require=None):
+    inks = obtain(files, writings=writings, require=require, reason="", attempt=dict)
+    return {name: seconds(ink) for name, ink in inks.items()}
+
+
+def enroll(files, writings=None, build=dict):
+    inks = obtain_enrollment(files, writings=writings, reason="", build=build, check=pytest.fail)
+    return {name: list(map(seconds, group)) for name, group in inks.items()}
+
+
+def test_files_are_matched_to_writings():
+    assert unlock(["a2.csv"], ["word"]) == {"word": 2}
+    assert unlock(["x=y.csv"], ["word"]) == {"word": 5}
+    assert unlock(["star=x=y.csv", "word=a1.csv"], THREE, 2) == {"star": 5, "word": 1}
+    assert unlock(["a1.csv", "word=a2.csv", "b1.csv"], THREE) == {
+        "signature": 1,
+        "word": 2,
+        "star": 3,
+    }
+
+
+@pytest.mark.parametrize(
+    ("files", "writings", "message"),
+    [
+        (["a1.csv", "a2.csv"], ["word"], "one ink file"),
+        (["a1.csv", "a2.csv"], THREE, "NAME=FILE"),
+        (["word=a1.csv"], THREE, "2 of these"),
+        (["word=a1.csv", "word=a2.csv", "star=b1.csv"], THREE, "one --ink"),
+        (["ward=a1.csv"], THREE, "no writing is named 'ward'"),
+    ],
+)
+def test_what_would_be_a_guess_is_refused(files, writings, message):
+    with pytest.raises(InvalidArgument, match=message):
+        unlock(files, writings, min(2, len(writings)))
+
+
+def test_samples_are_grouped_and_patterns_expanded():
+    assert enroll(["a1.csv", "word=b*.csv", "a2.csv"]) == {"signature": [1, 2], "word": [3, 4]}
+    assert enroll(["a1.csv"], ["star"]) == {"star": [1]}
+    with pytest.raises(InvalidArgument, match="no samples of 'star'"):
+        enroll(["a1.csv"], ["word", "star"])
+
+
+def test_an_odd_sample_is_named_by_its_file():
+    def build(samples):
+        raise OddSample("unlike the others", 1, "word")
+
+    with pytest.raises(OddSample, match=r"b2\.csv"):
+        enroll(["a*.csv", "word=b*.csv"], build=build)
+
+
+def test_importing_it_loads_neither_numpy_nor_the_pad():
+    code = "import sys, biokey.cli.handwriting; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "biokey.capture"} & set(loaded)
