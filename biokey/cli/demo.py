@@ -1,0 +1,83 @@
+"""`biokey demo`: the real pipeline, on synthetic ink, in a folder that is removed afterwards."""
+
+import io
+import os
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from tempfile import TemporaryDirectory
+
+from biokey.errors import BiokeyError, NoMatch
+from biokey.extractor.keys import Keys
+from biokey.ink.synthetic import SyntheticWriter
+from biokey.integrations import ssh, sshsig
+from biokey.keystore.format import DEFAULT_LABEL
+from biokey.keystore.store import Keystore
+
+SAMPLES = 6
+TRIES = 3
+MESSAGE = b"Signed by hand."
+
+
+def configure_demo(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=1, help="which synthetic writer (default: 1)")
+    parser.epilog = "It needs no set-up, and leaves your own keystore and keychain alone."
+
+
+def run_demo(args: Namespace) -> None:
+    owner, impostor = SyntheticWriter(args.seed), SyntheticWriter(args.seed + 1)
+    print("This demo's ink is synthetic: a seeded model of a hand writes it. The rest is real.\n")
+    with TemporaryDirectory(prefix="biokey-demo-") as folder:
+        path, device = os.path.join(folder, "keystore"), os.path.join(folder, "device-secret")
+        with Keystore.create(owner.samples(SAMPLES), path, device_secret=device) as unlocked:
+            enrolled = unlocked.keys
+        _step("Enroll", f"{SAMPLES} samples made a keystore of {os.path.getsize(path):,} bytes")
+        _step("", f"key 'backups' is {enrolled.symmetric('backups').hex()}")
+
+        store = Keystore(path, device_secret=device)
+        keys, tries = _try(store, owner)
+        if keys is None:
+            raise NoMatch(f"the owner matched in none of {TRIES} tries, as can happen")
+        _step("Unlock", f"a new sample opened it, on try {tries}")
+        _step("", f"key 'backups' is {keys.symmetric('backups').hex()}")
+
+        _sign_and_verify(store, keys)
+
+        if _try(store, impostor)[0] is not None:
+            raise BiokeyError("the impostor opened the keystore, as can happen: see SECURITY.md")
+        _step("Impostor", f"another writer was rejected in all {TRIES} tries")
+
+    strength = enrolled.strength
+    print(
+        "\nWhat a thief would face, for this synthetic writer:\n"
+        f"  {strength.bits_with_device_secret:3.0f} bits with the keystore alone\n"
+        f"  {strength.bits_if_both_stolen:3.0f} bits with the device secret too\n"
+        f"  {strength.bits_if_seen:3.0f} bits with both, having seen the writing, "
+        "unless you set a passphrase\n"
+        "\nThe demo's files are gone. To use your own hand: biokey enroll"
+    )
+
+
+def _try(store: Keystore, writer: SyntheticWriter) -> tuple[Keys | None, int]:
+    """The keys, if any of a few samples that were not enrolled opens the keystore."""
+    for tries in range(1, TRIES + 1):
+        with suppress(NoMatch), store.unlock(writer.sample(SAMPLES + tries)) as unlocked:
+            return unlocked.keys, tries
+    return None, TRIES
+
+
+def _sign_and_verify(store: Keystore, keys: Keys) -> None:
+    signature = sshsig.sign(keys.ed25519(DEFAULT_LABEL), io.BytesIO(MESSAGE))
+    _step("Sign", f"{MESSAGE.decode()!r}, with Ed25519 in the SSH signature format")
+    signers = [store.public_keys["ed25519", DEFAULT_LABEL]]
+    signer = sshsig.verify(signature, io.BytesIO(MESSAGE), signers)
+    _step("Verify", f"good signature by {ssh.fingerprint(ssh.blob(signer))}")
+    try:
+        sshsig.verify(signature, io.BytesIO(MESSAGE.upper()), signers)
+    except sshsig.BadSignature:
+        _step("", "a changed message was rejected")
+    else:
+        raise BiokeyError("a changed message passed for the signed one")
+
+
+def _step(name: str, outcome: str) -> None:
+    print(f"{name:9} {outcome}", flush=True)

@@ -1,0 +1,38 @@
+"""X25519 keys as age writes them, in Bech32. Keys are their 32 raw bytes."""
+
+from bech32 import bech32_decode, bech32_encode, convertbits
+
+from biokey.errors import InvalidArgument
+
+_PLUGIN = "age-plugin-biokey-"
+_VERSION = b"\x01"
+
+
+def recipient(public: bytes) -> str:
+    """The ordinary `age1...` recipient."""
+    return _encode("age", public)
+
+
+def secret_identity(private: bytes) -> str:
+    """The private key itself, as `AGE-SECRET-KEY-1...`."""
+    return _encode("age-secret-key-", private).upper()
+
+
+def plugin_identity(public: bytes, label: str) -> str:
+    """An identity for age-plugin-biokey. It names a key, and holds no secret."""
+    return _encode(_PLUGIN, _VERSION + public + label.encode()).upper()
+
+
+def parse_plugin_identity(text: str) -> tuple[bytes, str] | None:
+    """The public key and the label, or None for the empty identity of `age -j biokey`."""
+    prefix, groups = bech32_decode(text)
+    data = bytes(convertbits(groups or [], 5, 8, pad=False) or [])
+    if prefix == _PLUGIN and not groups:
+        return None
+    if prefix != _PLUGIN or not data.startswith(_VERSION) or len(data) < 33:
+        raise InvalidArgument("the identity is damaged, or from a later release of biokey")
+    return data[1:33], data[33:].decode(errors="replace")
+
+
+def _encode(prefix: str, data: bytes) -> str:
+    return bech32_encode(prefix, convertbits(data, 8, 5) or [])

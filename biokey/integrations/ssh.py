@@ -1,0 +1,55 @@
+"""SSH's encoding of Ed25519 public keys (RFC 4251 and RFC 8709). Keys are their 32 raw bytes."""
+
+import re
+from base64 import b64decode, b64encode
+
+from biokey.errors import InvalidArgument
+
+# SSH's "string" is the same 4-byte length and bytes that biokey frames its own fields with.
+from biokey.extractor.derivation import framed, sha256
+
+ED25519 = b"ssh-ed25519"
+
+# The 51 bytes of a key's blob: 25 characters for its type and length, 43 for the key.
+_LINE = re.compile(
+    r"^[ \t]*ssh-ed25519[ \t]+(AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42})(?!\S)", re.M
+)
+
+
+def blob(public: bytes) -> bytes:
+    return framed(ED25519, public)
+
+
+def public_line(public: bytes) -> str:
+    """The key as a line of authorized_keys."""
+    return f"ssh-ed25519 {b64encode(blob(public)).decode()} biokey"
+
+
+def fingerprint(key_blob: bytes) -> str:
+    """As `ssh-keygen -l` prints it."""
+    return "SHA256:" + b64encode(sha256(key_blob)).decode().rstrip("=")
+
+
+def parse_public_keys(text: str) -> list[bytes]:
+    """The Ed25519 keys in a .pub file, or in a list of such lines.
+
+    A line with options or principals in front is not read, since its limits would go unenforced.
+    """
+    keys = [b64decode(encoded)[-32:] for encoded in _LINE.findall(text)]
+    if not keys:
+        raise InvalidArgument(
+            "no signer found: expected a whole line 'ssh-ed25519 AAAA...', as from biokey pubkey"
+        )
+    return keys
+
+
+def split(data: bytes, count: int) -> list[bytes]:
+    """Undo `framed`. Raises ValueError unless `data` is exactly `count` strings."""
+    fields, start = [], 0
+    for _ in range(count):
+        end = start + 4 + int.from_bytes(data[start : start + 4])
+        fields.append(data[start + 4 : end])
+        start = end
+    if start != len(data):
+        raise ValueError("the lengths do not add up")
+    return fields

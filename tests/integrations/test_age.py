@@ -1,0 +1,122 @@
+import io
+import os
+import random
+import sys
+from pathlib import Path
+
+import pyrage
+import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from biokey import BiokeyError
+from biokey.integrations import age, age_keys
+from tests.integrations.conftest import tool
+
+BLOCK = 64 * 1024
+MESSAGE = random.Random(1).randbytes(6 * BLOCK + 1)
+KEY = X25519PrivateKey.from_private_bytes(bytes(range(32)))
+RECIPIENT = age_keys.recipient(KEY.public_key().public_bytes_raw())
+
+
+@pytest.mark.parametrize("size", [0, 1, BLOCK, len(MESSAGE)])
+@pytest.mark.parametrize("armor", [(), ("-a",)])
+def test_files_pass_both_ways_with_age(cli, ink, size, armor):
+    Path("plain").write_bytes(MESSAGE[:size])
+    assert cli("encrypt", "plain", "-o", "ours", *armor).text == ""
+    cli("export", "identity", "--format", "age", *ink)
+    assert tool("age", "-d", "-i", "identity", "ours")[:2] == (0, MESSAGE[:size])
+    tool("age", "-r", cli("pubkey", "--format", "age").text, "-o", "theirs", *armor, "plain")
+    assert cli("decrypt", "theirs", *ink)[:2] == (0, MESSAGE[:size])
+
+
+def test_a_file_sent_to_the_ssh_key_opens_too(cli, ink):
+    tool("age", "-r", cli("pubkey").text, "-o", "sent", stdin=MESSAGE)
+    assert cli("decrypt", "sent", "-o", "plain", *ink).text == ""
+    assert Path("plain").read_bytes() == MESSAGE
+    assert Path("plain").stat().st_mode & 0o777 == 0o600
+
+
+def test_armor_opens_as_an_editor_saves_it(cli, ink):
+    Path("plain").write_bytes(MESSAGE)
+    text = cli("encrypt", "plain", "-a").text
+    Path("mail").write_text(f"\n\n{text}\n\n", "utf-8-sig", newline="\r\n")
+    assert cli("decrypt", "mail", *ink)[:2] == (0, MESSAGE)
+
+
+def test_encrypting_to_others_needs_no_keystore(cli):
+    Path("plain").write_bytes(MESSAGE)
+    tool("age-keygen", "-o", "alice")
+    tool("ssh-keygen", "-t", "ed25519", "-N", "", "-f", "bob")
+    Path("friends").write_text("# Bob\n\n" + Path("bob.pub").read_text(), newline="\r\n")
+    alice = tool("age-keygen", "-y", "alice").text
+    assert cli("encrypt", "plain", "-r", alice, "-R", "friends", "-o", "sent").status == 0
+    for identity in ("alice", "bob"):
+        assert tool("age", "-d", "-i", identity, "sent").out == MESSAGE
+    mistake = cli("encrypt", "plain", "-R", "alice")
+    mistake.refused(2, "recipient 1")
+    assert "SECRET" not in mistake.err
+
+
+def test_failures_leave_every_file_as_it_was(cli, ink, wrong_ink):
+    Path("plain").write_bytes(MESSAGE)
+    Path("empty").touch()
+    sealed = cli("encrypt", "plain").out
+    Path("whole").write_bytes(sealed)
+    Path("cut").write_bytes(sealed[:-17])
+    Path("others").write_bytes(cli("encrypt", "plain", "-r", RECIPIENT).out)
+    before = {name: Path(name).read_bytes() for name in os.listdir()}
+    cli("decrypt", "cut", "-o", "plain", "--force", *ink).refused(2, "cut short")
+    cli("decrypt", "others", "-o", "new", *ink).refused(1, "not encrypted to this key")
+    cli("decrypt", "whole", "-o", "new", *wrong_ink).refused(1, "match")
+    cli("decrypt", "whole", "-o", "plain", *ink).refused(2, "exists")
+    cli("encrypt", "plain", "-o", "plain", "--force").refused(2, "both the input")
+    cli("encrypt", "plain", "-R", "empty").refused(2, "recipients")
+    assert {name: Path(name).read_bytes() for name in os.listdir()} == before
+
+
+def test_a_wrong_file_costs_no_handwriting(cli, keys):
+    start = b"age-encryption.org/v1\n"
+    for content, status, cause in [
+        (b"", 2, "not an age file"),
+        (start + b"-> a\n\n" * 100_000 + b"--- ", 2, "over"),
+        (start + b"-> scrypt salt 18\nbody\n--- mac\n", 1, "passphrase"),
+    ]:
+        Path("wrong").write_bytes(content)
+        cli("decrypt", "wrong").refused(status, cause)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("size", [1, len(MESSAGE)])
+def test_a_full_disk_is_never_taken_for_success(size):
+    sealed = pyrage.encrypt(MESSAGE[:size], [pyrage.x25519.Recipient.from_str(RECIPIENT)])
+    with open("/dev/full", "wb", buffering=0) as full:
+        with pytest.raises(OSError, match="No space"):
+            age.encrypt(io.BytesIO(MESSAGE[:size]), full, [RECIPIENT])
+        with pytest.raises(OSError, match="No space"):
+            age.decrypt(io.BytesIO(sealed), full, KEY)
+
+
+@pytest.mark.parametrize("armor", [False, True])
+def test_a_damaged_file_gives_an_error_and_no_wrong_text(armor):
+    sealed, rng = io.BytesIO(), random.Random(2)
+    age.encrypt(io.BytesIO(b"secret"), sealed, [RECIPIENT], armor=armor)
+    for place in range(len(sealed.getvalue().rstrip())):
+        flipped = bytearray(sealed.getvalue())
+        flipped[place] ^= 1 << rng.randrange(8)
+        for damaged in (flipped, flipped[:place]):
+            plain = io.BytesIO()
+            with pytest.raises(BiokeyError):
+                age.decrypt(io.BytesIO(damaged), plain, KEY)
+            assert b"secret".startswith(plain.getvalue())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB on Linux alone")
+def test_a_stream_larger_than_the_memory_used_passes_through(ink):
+    pipeline = 'head -c 300000000 /dev/zero | biokey encrypt | biokey decrypt "$@" | wc -c'
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    size, peak = tool("python", "-c", measure, "sh", "-c", pipeline, "sh", *ink).text.split()
+    assert int(size) == 300_000_000
+    assert int(peak) < 150_000

@@ -1,0 +1,85 @@
+import json
+import os
+from pathlib import Path
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives import serialization
+
+from tests.integrations.conftest import tool
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "x25519"])
+def test_openssl_reads_pkcs8_and_agrees_on_the_public_key(cli, ink, kind):
+    assert cli("export", "key.pem", "--type", kind, *ink).text == ""
+    assert Path("key.pem").stat().st_mode & 0o777 == 0o600
+    public = cli("pubkey", "--format", "pem", "--type", kind).text
+    assert tool("openssl", "pkey", "-in", "key.pem", "-pubout").text == public
+
+
+def test_openssl_agrees_on_a_shared_secret(cli, keys):
+    Path("ours.pem").write_bytes(cli("pubkey", "--type", "x25519").out)
+    tool("openssl", "genpkey", "-algorithm", "x25519", "-out", "peer.pem")
+    theirs = tool("openssl", "pkeyutl", "-derive", "-inkey", "peer.pem", "-peerkey", "ours.pem")
+    peer = serialization.load_pem_private_key(Path("peer.pem").read_bytes(), None)
+    assert keys.x25519("default").exchange(peer.public_key()) == theirs.out
+
+
+def test_ssh_keygen_and_age_keygen_read_their_formats(cli, ink):
+    cli("export", "id", "--format", "openssh", *ink)
+    assert tool("ssh-keygen", "-yf", "id").text.split() == cli("pubkey").text.split()[:2]
+    cli("export", "identity", "--format", "age", *ink)
+    assert tool("age-keygen", "-y", "identity").text == cli("pubkey", "--format", "age").text
+
+
+def test_pyjwt_signs_and_verifies_with_the_jwks(cli, ink):
+    cli("export", "key.jwk", "--format", "jwk", *ink)
+    private, public = Path("key.jwk").read_text(), cli("pubkey", "--format", "jwk").text
+    token = jwt.encode({"sub": "me"}, jwt.PyJWK.from_json(private).key, "EdDSA")
+    assert jwt.decode(token, jwt.PyJWK.from_json(public).key, ["EdDSA"]) == {"sub": "me"}
+    assert set(json.loads(public)) == {"kty", "crv", "x"}
+
+
+def test_an_x25519_jwk(cli, ink, keys):
+    cli("export", "key.jwk", "--format", "jwk", "--type", "x25519", *ink)
+    jwk, key = json.loads(Path("key.jwk").read_text()), keys.x25519("default")
+    assert jwk["crv"] == "X25519"
+    assert jwt.utils.base64url_decode(jwk["d"]) == key.private_bytes_raw()
+    assert jwt.utils.base64url_decode(jwk["x"]) == key.public_key().public_bytes_raw()
+
+
+def test_ml_dsa(cli, ink):
+    pytest.importorskip("cryptography.hazmat.primitives.asymmetric.mldsa")
+    cli("export", "key.pem", "--type", "ml-dsa-65", *ink)
+    private = serialization.load_pem_private_key(Path("key.pem").read_bytes(), None)
+    public = cli("pubkey", "--type", "ml-dsa-65", *ink).out
+    assert public == private.public_key().public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    )
+    serialization.load_pem_public_key(public).verify(private.sign(b"text"), b"text")
+
+
+def test_a_label_costs_one_handwriting(cli, ink, wrong_ink):
+    cli("pubkey", "--label", "caf\u00e9", *wrong_ink).refused(1, "match")
+    first = cli("pubkey", "--label", "caf\u00e9", *ink).text
+    assert cli("pubkey", "--label", "cafe\u0301").text == first != cli("pubkey").text
+
+
+def test_export_writes_only_a_new_file(cli, ink, wrong_ink):
+    Path("taken").write_text("mine")
+    cli("export", "taken", *ink).refused(2, "exists")
+    cli("export", "-", *ink).refused(2, "only to a file")
+    cli("export", "new", "--format", "openssh", "--type", "x25519", *ink).refused(2, "holds")
+    cli("export", "new", *wrong_ink).refused(1, "match")
+    assert os.listdir() == ["taken"]
+    assert Path("taken").read_text() == "mine"
+
+
+def test_commands_without_handwriting_never_load_numpy(cli, ink):
+    Path("file").touch()
+    cli("sign", "file", *ink)
+    for command in (["pubkey"], ["verify", "file"], ["encrypt", "file", "-a"]):
+        result = tool("python", "-X", "importtime", "-m", "biokey", *command)
+        assert result.text
+        assert "biokey.keystore" in result.err
+        assert "numpy" not in result.err

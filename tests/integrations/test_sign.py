@@ -1,0 +1,118 @@
+import io
+import os
+import random
+from base64 import b64decode
+from pathlib import Path
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from biokey import BiokeyError
+from biokey.integrations import formats, ssh, sshsig
+from tests.integrations.conftest import tool
+
+MESSAGE = random.Random(1).randbytes(5_000_000)  # More than one chunk.
+
+
+@pytest.fixture(autouse=True)
+def _message(_private_world):
+    Path("file").write_bytes(MESSAGE)
+
+
+def stranger_signs(*options, kind="ed25519"):
+    assert tool("ssh-keygen", "-q", "-t", kind, "-N", "", "-f", "stranger").status == 0
+    assert tool("ssh-keygen", "-Ysign", "-fstranger", "-nfile", *options, "file").status == 0
+
+
+@pytest.mark.parametrize(
+    ("namespace", "message"), [("file", MESSAGE), ("r\u00e9l", b"")], ids=[0, 1]
+)
+def test_the_signature_is_the_one_that_ssh_keygen_makes_and_accepts(cli, ink, namespace, message):
+    Path("file").write_bytes(message)
+    assert cli("sign", "file", "-n", namespace, *ink).text == ""
+    Path("allowed").write_text(f"me {cli('pubkey').text}\n")
+    check = ("ssh-keygen", "-Yverify", "-fallowed", "-Ime", "-n", namespace, "-sfile.sig")
+    assert "Good" in tool(*check, stdin=message).text
+    assert tool(*check, stdin=message + b"!").status != 0
+    cli("export", "id", "--format", "openssh", *ink)
+    theirs = tool("ssh-keygen", "-Ysign", "-fid", "-n", namespace, stdin=message)
+    assert theirs.out == Path("file.sig").read_bytes()
+
+
+@pytest.mark.parametrize("hash_name", ["sha256", "sha512"])
+def test_verify_takes_ssh_keygens_signature_without_a_keystore(cli, hash_name):
+    stranger_signs("-O", f"hashalg={hash_name}")
+    line = Path("stranger.pub").read_text()
+    Path("saved.txt").write_text(f"# keys\nssh-rsa AAAA\n\n {line}", "utf-8-sig", newline="\r\n")
+    Path("file.sig").write_text(Path("file.sig").read_text(), "utf-8-sig", newline="\r\n")
+    fingerprint = tool("ssh-keygen", "-lf", "stranger.pub").text.split()[1]
+    for signer in ("stranger.pub", "saved.txt", line):
+        assert cli("verify", "file", "--signer", signer).text.endswith(fingerprint)
+
+
+def test_a_signer_with_limits_or_cut_short_is_refused(cli):
+    stranger_signs()
+    line = Path("stranger.pub").read_text()
+    for text in (f'me namespaces="git" {line}', line[:70], ""):
+        Path("signers").write_text(text)
+        cli("verify", "file", "--signer", "signers").refused(2, "no signer")
+
+
+def test_bad_signatures_exit_with_1(cli, ink):
+    cli("sign", "file", *ink)
+    assert cli("verify", "file").text.startswith("Good signature")
+    cli("verify", "file", "-n", "git").refused(1, "namespace")
+    Path("file").write_bytes(MESSAGE[:-1])
+    cli("verify", "file").refused(1, "changed")
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa"])
+def test_anothers_signature_is_neither_accepted_nor_replaced(cli, ink, kind):
+    stranger_signs(kind=kind)
+    cli("verify", "file").refused(1, "another key")
+    cli("sign", "file", *ink).refused(2, "exists")
+    assert cli("verify", "file", "--signer", cli("pubkey").text).status == 1
+    assert cli("sign", "file", "--force", *ink).status == 0
+    Path("file").write_bytes(b"a second draft")
+    assert cli("sign", "file", *ink).status == 0
+    assert cli("verify", "file").status == 0
+
+
+def test_a_labelled_key_verifies_without_handwriting_once_it_has_signed(cli, ink):
+    cli("verify", "file", "--label", "work").refused(2, "pubkey")
+    cli("sign", "file", "--label", "work", *ink)
+    assert cli("verify", "file", "--label", "work").status == 0
+    assert cli("verify", "file").status == 1
+
+
+def test_failures_leave_no_file(cli, ink, wrong_ink):
+    cli("sign", "file", *wrong_ink).refused(1, "match")
+    cli("sign", "absent", *ink).refused(2, "absent")
+    cli("sign", "file", "-n", "", *ink).refused(2, "namespace")
+    cli("sign", "file", "-o", "file", "--force", *ink).refused(2, "both the input")
+    cli("verify", "file").refused(2, "file.sig")
+    cli("verify", "file", "-s", "file").refused(2, "at most")
+    assert os.listdir() == ["file"]
+    assert Path("file").read_bytes() == MESSAGE
+
+
+def test_pipes(ink):
+    Path("sig").write_bytes(tool("biokey", "sign", "-", *ink, stdin=MESSAGE).out)
+    assert tool("biokey", "verify", "-", "-s", "sig", stdin=MESSAGE).status == 0
+
+
+def test_no_changed_bit_or_cut_of_a_signature_passes():
+    key = Ed25519PrivateKey.from_private_bytes(bytes(32))
+    signers = [key.public_key().public_bytes_raw()]
+    armored = sshsig.sign(key, io.BytesIO(b"text"))
+    assert sshsig.verify(armored, io.BytesIO(b"text"), signers) == signers[0]
+    body = b64decode("".join(armored.splitlines()[1:-1]))
+    flips = [(int.from_bytes(body) ^ 1 << bit).to_bytes(len(body)) for bit in range(8 * len(body))]
+    for changed in [*flips, *(body[:end] for end in range(len(body))), body + b"\0"]:
+        with pytest.raises(BiokeyError):
+            sshsig.verify(formats.pem("SSH SIGNATURE", changed), io.BytesIO(b"text"), signers)
+
+
+def test_any_public_key_survives_its_line():
+    publics = [bytes([first]) + random.Random(first).randbytes(31) for first in range(256)]
+    assert ssh.parse_public_keys("\n".join(map(ssh.public_line, publics))) == publics
