@@ -65,7 +65,7 @@ def files(request, tmp_path):
     """Nine samples of one writer."""
     if request.param == "svc2004":
         folder = request.getfixturevalue("shared") / "corpora" / "svc2004-sample"
-        return [folder / f"USER1_{n}.txt" for n in range(1, 10)]
+        return [folder / f"USER3_{n}.txt" for n in range(1, 10)]
     for n in range(9):
         (tmp_path / f"{n}.json").write_text(dumps(OWNER.sample(n)))
     return sorted(tmp_path.glob("*.json"))
