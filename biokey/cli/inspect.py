@@ -116,7 +116,8 @@ def _thefts(facts: dict[str, Any], own: Strength | None) -> list[str]:
         )
     else:
         both = "No population figures exist for a profile in use. --unlock shows your own figure."
-    seen = f"{own.bits_if_seen if own else 0:g} bits. A forger can try without limit"
+    rated = f", plus {own.bits_if_seen:g} of passphrase" if own and own.bits_if_seen else ""
+    seen = f"0 bits of handwriting{rated}. A forger can try without limit"
     if figures:
         seen += f", and {figures['forgery_rate']:.1%} of skilled forgeries opened at the first try"
     if not facts["passphrase"]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 
@@ -16,6 +17,7 @@ INTERRUPTED, BROKEN_PIPE = 130, 141
 def main(argv: list[str] | None = None) -> int:
     if argv is None:
         argv = sys.argv[1:]
+        _mend_streams()
         _unwind_on_signals()
     try:
         status = _dispatch(argv)
@@ -37,6 +39,15 @@ def main(argv: list[str] | None = None) -> int:
             _drop_output()
         return 2
     return status
+
+
+def _mend_streams() -> None:
+    """A closed stream, or a name that the terminal cannot spell, is no cause for a traceback."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _unwind_on_signals() -> None:

@@ -198,8 +198,7 @@ class MachineStore(Devices):
         return [os.path.join(self.folder, f"pin-{sha256(os.fsencode(n)).hex()}") for n in names]
 
     def pinned(self, path: str) -> set[bytes]:
-        given, *real = self._pin_files(path)
-        for name in (given, *real):
+        for name in self._pin_files(path):
             with suppress(FileNotFoundError):
                 data = files.read_limited(name, device_record.MAX_FILE, "a pin")
                 return {data[at : at + 16] for at in range(0, len(data) or 1, 16)}
@@ -217,7 +216,7 @@ DeviceSecret = files.StrPath | bytes | Devices | None
 def resolve(device_secret: DeviceSecret) -> Devices:
     if isinstance(device_secret, Devices):
         return device_secret
-    if isinstance(device_secret, bytes):
-        return GivenSecret(device_secret)
+    if isinstance(device_secret, bytes | bytearray):
+        return GivenSecret(bytes(device_secret))
     path = device_secret or os.environ.get("BIOKEY_DEVICE_SECRET")
     return DeviceFile(path) if path else MachineStore()

@@ -64,6 +64,8 @@ class Disk:
     """A keystore's path, and the place of its device secret."""
 
     def __init__(self, path: files.StrPath | None, device_secret: devices.DeviceSecret) -> None:
+        if "" in (path, device_secret):  # Most likely a shell variable that is not set.
+            raise InvalidArgument("the path of the keystore or its device secret is empty")
         path = path or os.environ.get("BIOKEY_KEYSTORE") or places.default_keystore()
         self.path = os.path.abspath(os.path.expanduser(path))
         self.devices = devices.resolve(device_secret)
@@ -100,8 +102,8 @@ class Disk:
         pinned = self.devices.pinned(self.path)
         if expected is None and pinned and found not in pinned:
             raise InvalidKeystore(
-                f"another keystore was put in place of {min(pinned).hex()} at {self.path}. If you "
-                "did that, accept it once with --fingerprint and the fingerprint that you know"
+                f"another keystore, {found.hex()}, was put in place of {min(pinned).hex()} at "
+                f"{self.path}. If you did that, name it once with --fingerprint"
             )
         snapshot = open_snapshot(container, self.devices.find(container))
         if found not in pinned:

@@ -68,7 +68,7 @@ class Unlocked:
         self._passphrase = passphrase
         self._opened = opened
         self._slots = store._now.contents.slots  # As they were when the passphrase was proved.
-        self._vault = store._now.vault(root)
+        self._cache = store._now, store._now.vault(root)
         if not default_public_keys(root).items() <= store.public_keys.items():
             raise InvalidKeystore("the keystore was altered: its public keys are not the root's")
 
@@ -89,7 +89,7 @@ class Unlocked:
     def close(self) -> None:
         """Drop the root, the secrets and the ink. Python cannot wipe the memory that held them."""
         self._secret, self._passphrase, self._opened = b"", "", {}
-        self._vault = self._vault._replace(secrets={})
+        self._cache = self._cache[0], Vault((), (), {})
 
     def __repr__(self) -> str:
         return f"<Unlocked {self.store.fingerprint}>"
@@ -97,14 +97,18 @@ class Unlocked:
     def __reduce__(self) -> str:
         raise TypeError("an unlocked keystore cannot be pickled: that would write the root out")
 
-    def _check_open(self) -> None:
-        if not self._secret:
-            raise BiokeyError("the keystore is locked again: use it inside its with block")
-
     @property
     def _root(self) -> bytes:
-        self._check_open()
+        if not self._secret:
+            raise BiokeyError("the keystore is locked again: use it inside its with block")
         return self._secret
+
+    @property
+    def _vault(self) -> Vault:
+        root, now = self._root, self.store._now
+        if self._cache[0] is not now:
+            self._cache = now, now.vault(root)
+        return self._cache[1]
 
     @property
     def _index(self) -> Index:
@@ -123,16 +127,14 @@ class Unlocked:
 
     @contextmanager
     def _editing(self) -> Iterator[None]:
-        root = self._root
         with self.store.disk.lock():
             self.store.refresh()
-            self._vault = self.store._now.vault(root)
             yield
 
     def _save(self, index: Index, vault: Vault) -> None:
         data, snapshot = build(self._root, self.store._now.device, index, vault)
         self.store.disk.save(data)
-        self.store._now, self._vault = snapshot, vault
+        self.store._now, self._cache = snapshot, (snapshot, vault)
 
     # Secrets and public keys
 
@@ -140,7 +142,6 @@ class Unlocked:
         return self._vault.secrets[self._existing(name)]
 
     def _existing(self, name: str) -> str:
-        self._check_open()
         if (name := clean_name(name, "secret's name")) not in self._vault.secrets:
             raise NoSuchSecret(f"no secret is named {name!r}")
         return name
@@ -266,12 +267,7 @@ class Unlocked:
             vault = vault._replace(secrets={**vault.secrets, **kept})
             data, snapshot = build(root, new, index, vault)
             disk.rotate(old, new, data, disk.devices)
-            self.store._now, self._vault, self._secret, self._slots = (
-                snapshot,
-                vault,
-                root,
-                index.slots,
-            )
+            self.store._now, self._secret, self._slots = snapshot, root, index.slots
 
     def _consent(self, remove_unopened: bool) -> list[str]:
         unopened = self.unopened_slots
