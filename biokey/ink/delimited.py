@@ -8,7 +8,7 @@ from biokey.ink import cells
 from biokey.ink.header import Header, describe, find_header, split
 from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, excerpt, plain_table
-from biokey.ink.recording import MILLIMETRES, MILLISECONDS, Flags, Recording, long_runs
+from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS, Flags, Recording, long_runs
 from biokey.ink.timing import JITTER
 
 _CHANNELS = ("x", "y", "t", "pressure", "azimuth", "altitude")
@@ -37,6 +37,8 @@ def parse(lines: Lines) -> Recording | None:
         raise InvalidInk(f"the time unit {excerpt(time_unit)} is unknown: use s, ms, us or ns")
     if units["x"] in MILLIMETRES and units["y"] in MILLIMETRES:
         columns["y"] = columns["y"] * (MILLIMETRES[units["y"]] / MILLIMETRES[units["x"]])
+    for angle in {"azimuth", "altitude"} & set(columns):
+        columns[angle] = columns[angle] * DEGREES.get(units[angle], 1)
     recording = _strokes(columns, JITTER / MILLISECONDS[time_unit])
     recording.time_unit, recording.y_axis = time_unit, "up" if units["y"] == "up" else "down"
     return recording

@@ -8,7 +8,7 @@ import numpy as np
 from biokey.errors import InvalidInk
 from biokey.ink import native
 from biokey.ink.limits import MAX_CHANNELS, MAX_POINTS, check_count
-from biokey.ink.recording import Recording, from_tables, mark
+from biokey.ink.recording import Recording, mark
 
 
 def parse(text: str) -> Recording:
@@ -21,9 +21,8 @@ def parse(text: str) -> Recording:
             f'nor an object with "format": "{native.FORMAT}"'
         )
     ink = native.from_json(document)
-    recording = from_tables([ink.points], list(ink.channels))
-    recording.begins = mark(np.diff(ink.starts, append=len(ink.points)).tolist())
-    return recording
+    lengths = np.diff(ink.starts, append=len(ink.points)).tolist()
+    return Recording(dict(zip(ink.channels, ink.points.T, strict=True)), mark(lengths))
 
 
 def _load(text: str) -> Any:

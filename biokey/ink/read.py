@@ -8,7 +8,7 @@ from typing import IO, Literal
 import numpy as np
 
 from biokey.errors import InvalidArgument, InvalidInk
-from biokey.ink import delimited, json_ink, tablet
+from biokey.ink import delimited, json_ink, tablet, unipen
 from biokey.ink.limits import MAX_BYTES
 from biokey.ink.lines import Lines
 from biokey.ink.model import Ink
@@ -78,7 +78,12 @@ def _parse(data: bytes) -> Recording:
         )
     if _JSON.match(text):
         return json_ink.parse(text)
-    # MORE
+    if text.lstrip().startswith("<"):
+        from biokey.ink import inkml  # Only its users pay for importing the XML parser.
+
+        return inkml.parse(text)
+    if unipen.recognizes(text):
+        return unipen.parse(text)
     lines = Lines(text)
     if not lines.filled:
         raise InvalidInk("the file is empty")

@@ -14,6 +14,7 @@ from biokey.ink.timing import median
 Flags = NDArray[np.bool_]
 
 MILLISECONDS = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+DEGREES = {"deg": 1.0, "rad": 180 / np.pi}
 MILLIMETRES = {"m": 1000.0, "cm": 10.0, "mm": 1.0, "in": 25.4, "pt": 25.4 / 72, "pc": 25.4 / 6}
 
 
@@ -26,8 +27,10 @@ class Recording:
     touching: Flags | None = None  # With neither of these, strokes are found from pauses.
     y_axis: str = "down"
     time_unit: str = "ms"
-    rate: float | None = None  # Points a second, for a file without time stamps.
-    stroke_times: Floats | None = None  # For such a file: when each stroke began, in ms.
+    # For a file without time stamps: its points a second, and what it says of pauses, in ms.
+    rate: float | None = None
+    waited: Floats | float = 0.0  # The sum of the pauses before each point.
+    not_before: Floats | float = 0.0  # When each point's stroke began.
 
     def ink(self, rate: float | None, time_unit: str | None, y_axis: str | None) -> Ink:
         """The ink. Whatever the caller states overrules what the format implies."""
@@ -57,19 +60,9 @@ class Recording:
                 "the ink has no time channel: if the device sampled at a steady rate, "
                 "give it with biokey convert --rate HZ, or rate= in Python"
             )
-        t = np.arange(len(self.columns["x"])) * (1000 / rate)
-        if self.stroke_times is None or self.begins is None:
-            return t
-        # A stroke starts at its stated time, or as soon as the one before it has ended.
-        delays = np.maximum.accumulate(self.stroke_times - t[self.begins])
-        delayed: Floats = t + delays[np.cumsum(self.begins) - 1]
+        t = np.arange(len(self.columns["x"])) * (1000 / rate) + self.waited
+        delayed: Floats = t + np.maximum.accumulate(self.not_before - t).clip(0)
         return delayed
-
-
-def from_tables(tables: list[Floats], names: list[str]) -> Recording:
-    """A recording of strokes that are each a table with a column for each of `names`."""
-    points = np.concatenate([np.empty((0, len(names))), *tables])
-    return Recording(dict(zip(names, points.T, strict=True)), mark([len(t) for t in tables]))
 
 
 def mark(lengths: list[int]) -> Flags:

@@ -46,6 +46,8 @@ def parse(lines: Lines) -> Recording | None:
     if not rows:
         raise InvalidInk("the ink is empty")
     columns = dict(zip(_HWR if header[1] else _SVC, table.T, strict=False))
+    for angle in {"azimuth", "altitude"} & set(columns):
+        columns[angle] = columns[angle] / 10  # Tablets count tenths of a degree.
     if header[1]:
         return Recording(columns, touching=~(columns["pressure"] <= 0), y_axis="up", rate=_HWR_RATE)
     return _svc(columns)

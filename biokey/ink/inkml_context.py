@@ -1,0 +1,178 @@
+"""InkML's contexts: which channels a trace holds, in what units, and on which clock."""
+
+import math
+from dataclasses import dataclass, field, replace
+from xml.etree.ElementTree import Element
+
+from biokey.errors import InvalidInk
+from biokey.ink.cells import epoch_milliseconds
+from biokey.ink.limits import MAX_CHANNELS, MAX_DEPTH
+from biokey.ink.lines import excerpt
+from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS
+
+_LENGTHS = {**MILLIMETRES, "himetric": 0.01}
+_UNITS = {"X": _LENGTHS, "Y": _LENGTHS, "T": MILLISECONDS, "OA": DEGREES, "OE": DEGREES}
+_DEFAULTS = ("DefaultContext", "DefaultTraceFormat", "DefaultCanvas")
+
+
+@dataclass(frozen=True)
+class Format:
+    names: tuple[str, ...] = ("X", "Y")
+    regular: int = 2  # How many of the channels every point has.
+    defaults: tuple[float, ...] = (0.0, 0.0)
+    scales: dict[str, float] = field(default_factory=dict)  # To mm, ms and degrees. Signed.
+    origin: float | None = None  # The time from which T counts, if not from each trace's start.
+
+
+@dataclass(frozen=True)
+class Context:
+    format: Format = field(default_factory=Format)
+    rate: float | None = None
+    time: float = 0.0
+
+
+class Definitions:
+    """Resolves references. Each element is worked out once, however often it is referred to."""
+
+    def __init__(self, root: Element) -> None:
+        self._by_id = {e.get("xml:id") or e.get("id"): e for e in root.iter()}
+        self._contexts: dict[Element, Context] = {}
+        self._formats: dict[Element, Format] = {}
+        self._sources: dict[Element, tuple[Format | None, float | None]] = {}
+        self._times: dict[Element, float] = {}
+        self._checked: set[Element] = set()
+
+    def has(self, element: Element, attribute: str) -> bool:
+        return element.get(attribute, "").removeprefix("#") in self._by_id
+
+    def target(self, element: Element, attribute: str) -> Element | None:
+        reference = element.get(attribute)
+        if reference is None:
+            return None
+        name = reference.removeprefix("#")
+        if name not in self._by_id and name not in _DEFAULTS:
+            raise InvalidInk(
+                f"{attribute} refers to {excerpt(reference)}, which is not in the file"
+            )
+        return self._by_id.get(name, Element("default"))
+
+    def referred(self, element: Element, otherwise: Context, depth: int = 0) -> Context:
+        """The context that an element's contextRef names."""
+        context = self.target(element, "contextRef")
+        if context is None:
+            return otherwise
+        return self._contexts.get(context) or self.context(context, Context(), deeper(depth))
+
+    def context(self, element: Element, base: Context, depth: int = 0) -> Context:
+        """A <context>, which takes whatever it leaves out from `base`."""
+        context = self.referred(element, base, depth)
+        for tag in ("inkSource", "traceFormat", "timestamp", "canvasTransform"):
+            part = element.find(tag)
+            part = self.target(element, f"{tag}Ref") if part is None else part
+            if part is not None:
+                context = self.apply(tag, part, context)
+        self._contexts[element] = context
+        return context
+
+    def apply(self, tag: str, part: Element, context: Context) -> Context:
+        if tag == "inkSource":
+            format_, rate = self._source(part)
+            return replace(context, format=format_ or context.format, rate=rate)
+        if tag == "traceFormat":
+            return replace(context, format=self._format(part, None))
+        if tag == "timestamp":
+            return replace(context, time=self._time(part))
+        self._refuse_mappings(part)
+        return context
+
+    def _source(self, source: Element) -> tuple[Format | None, float | None]:
+        if source not in self._sources:
+            format_, rate = source.find("traceFormat"), source.find("sampleRate")
+            steady = rate is not None and rate.get("uniform", "true") in ("true", "1")
+            self._sources[source] = (
+                None if format_ is None else self._format(format_, source),
+                max(number(rate, "value"), 0) if rate is not None and steady else None,
+            )
+        return self._sources[source]
+
+    def _format(self, element: Element, source: Element | None) -> Format:
+        if element.tag == "default":
+            return Format()
+        if source is None and element in self._formats:
+            return self._formats[element]
+        regular = element.findall("channel") + element.findall("regularChannels/channel")
+        channels = regular + element.findall("intermittentChannels/channel")
+        names = tuple(channel.get("name", "").upper() for channel in channels)
+        if len(names) > MAX_CHANNELS or len(set(names)) < len(names) or {"X", "Y"} - set(names):
+            raise InvalidInk(
+                f"a trace format needs X, Y and at most {MAX_CHANNELS} unlike channels"
+            )
+        by_name = dict(zip(names, channels, strict=True))
+        properties = [] if source is None else source.findall("channelProperties/channelProperty")
+        resolutions = {p.get("channel"): p for p in properties if p.get("name") == "resolution"}
+        scales = {n: _scale(n, by_name[n], resolutions.get(n)) for n in _UNITS if n in by_name}
+        for name in scales:
+            self._refuse_mappings(by_name[name])
+        origin = self.target(by_name["T"], "respectTo") if "T" in by_name else None
+        self._formats[element] = Format(
+            names,
+            len(regular),
+            tuple(map(_default, channels)),
+            scales,
+            None if origin is None else self._time(origin),
+        )
+        return self._formats[element]
+
+    def _time(self, stamp: Element, depth: int = 0) -> float:
+        if stamp not in self._times:
+            time = number(stamp, "time")
+            if "time" not in stamp.attrib and "timeString" in stamp.attrib:
+                try:
+                    time = epoch_milliseconds(stamp.attrib["timeString"])
+                except ValueError:
+                    raise InvalidInk("a timestamp's timeString is not an ISO 8601 date") from None
+            elif not time and (earlier := self.target(stamp, "timestampRef")) is not None:
+                time = self._time(earlier, deeper(depth))
+            self._times[stamp] = time + number(stamp, "timeOffset")
+        return self._times[stamp]
+
+    def _refuse_mappings(self, element: Element) -> None:
+        if element not in self._checked:
+            self._checked.add(element)
+            for mapping in element.findall("mapping"):
+                if mapping.get("type") not in ("identity", "unknown") and mapping.attrib:
+                    raise InvalidInk("the InkML maps its coordinates, which biokey cannot follow")
+
+
+def number(element: Element, attribute: str) -> float:
+    """An attribute's value, or 0 if it is absent."""
+    try:
+        value = float(element.get(attribute, "0"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InvalidInk(f"the {attribute} of {excerpt(element.tag)} is not a number")
+    return value
+
+
+def _default(channel: Element) -> float:
+    word = channel.get("default")
+    return float(word == "T") if word in ("T", "F") else number(channel, "default")
+
+
+def _scale(name: str, channel: Element, resolution: Element | None) -> float:
+    units, unit, steps = _UNITS[name], channel.get("units", "dev"), 1.0
+    # Office writes units="cm" on counts of a device's steps, and their size as a resolution.
+    counts = channel.get("type") == "integer" or unit not in units
+    if counts and resolution is not None and number(resolution, "value") > 0:
+        steps = number(resolution, "value")
+        unit = resolution.get("units", unit).removeprefix("1/")
+    if unit not in units and unit not in (("dev",) if name == "T" else ("dev", "px", "em", "ex")):
+        raise InvalidInk(f"the unit {excerpt(unit)} of the {name} channel is unknown")
+    return units.get(unit, 1.0) / steps * (-1 if channel.get("orientation") == "-ve" else 1)
+
+
+def deeper(depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise InvalidInk(f"the InkML's references form a loop, or nest more than {MAX_DEPTH} deep")
+    return depth + 1

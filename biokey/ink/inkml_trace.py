@@ -1,0 +1,65 @@
+"""The text of an InkML trace: points between commas, with values or their differences."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from biokey.arrays import Floats
+from biokey.errors import InvalidInk
+from biokey.ink.lines import plain_table
+
+_NUMBER = r"[-+]?\s*+(?:#[0-9A-Fa-f]++|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)"
+_VALUE = re.compile(rf"""\s*+(?:([!'"]?)\s*+({_NUMBER}|[TF*?])|\S)""")
+_LONGEST_POINT = 2000
+
+
+def decode(text: str, regular: int, defaults: Sequence[float]) -> Floats:
+    """A row for each point. The channels past `regular` are intermittent, and may be left out."""
+    points = text.strip().removesuffix(",").replace("\n", " ").replace("\r", " ").split(",")
+    if points == [""]:
+        return np.empty((0, len(defaults)))
+    table = plain_table(points, len(defaults)) if points[0].strip() else None
+    if table is not None:
+        return table
+    values, rows = list(defaults), []
+    orders, last, speeds = ["!"] * len(values), list(defaults), [0.0] * len(values)
+    for number, point in enumerate(points, 1):
+        point = point.strip()
+        tokens = _VALUE.findall(point) if len(point) < _LONGEST_POINT else _first_tokens(point)
+        if not regular <= len(tokens) <= len(values):
+            raise InvalidInk(f"point {number} does not have the {regular} values of its format")
+        for channel, (prefix, token) in enumerate(tokens):
+            if token == "?" and channel >= regular:
+                continue
+            order = orders[channel] = prefix or orders[channel]
+            # '*' repeats the channel's last number, whichever order of difference that was.
+            if token != "*":
+                last[channel] = _number(token, number)
+            if number == 1 and (order != "!" or (token == "*" and channel < regular)):
+                raise InvalidInk("it begins with a difference in place of a value")
+            if order == "!":
+                speeds[channel] = last[channel] - values[channel] if number > 1 else 0.0
+                values[channel] = last[channel]
+            else:
+                speeds[channel] = last[channel] + (speeds[channel] if order == '"' else 0.0)
+                values[channel] += speeds[channel]
+        rows.append(values.copy())
+    return np.array(rows)
+
+
+def _first_tokens(point: str) -> list[tuple[str, ...]]:
+    return [match.groups("") for match in islice(_VALUE.finditer(point), _LONGEST_POINT)]
+
+
+def _number(token: str, point: int) -> float:
+    try:
+        return float(token)
+    except ValueError:
+        if token in ("", "?"):
+            raise InvalidInk(f"point {point} holds something that is not a number") from None
+    if token in "TF":
+        return float(token == "T")
+    token = "".join(token.split())
+    return float.fromhex(token.replace("#", "")[:200]) if "#" in token else float(token)
