@@ -1,7 +1,10 @@
 """`biokey encrypt` and `biokey decrypt`."""
 
+import io
+import re
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import Any, BinaryIO
 
 from biokey.cli import common, streams
 from biokey.cli.pubkey import add_label_option, known_public_key
@@ -78,7 +81,20 @@ def run_decrypt(args: Namespace) -> None:
         ciphertext = age.Ciphertext(source)
         with common.unlock(args, f"Decrypt {streams.describe(args.file)}") as unlocked:
             keys = unlocked.keys.x25519(args.label), unlocked.keys.ed25519(args.label)
-        ciphertext.decrypt(target, *keys)
+        ciphertext.decrypt(_TextOnly(target) if target.isatty() else target, *keys)
+
+
+class _TextOnly(io.BytesIO):
+    """Anyone can send a file, and its control codes must not steer the terminal."""
+
+    def __init__(self, terminal: BinaryIO) -> None:
+        self._terminal, self._last = terminal, b""
+
+    def write(self, data: Any) -> int:
+        if re.search(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]", self._last + data):
+            raise InvalidArgument("the file is not plain text: name a file for it with -o")
+        self._last = data[-1:]
+        return self._terminal.write(data)
 
 
 def _add_shared_options(parser: ArgumentParser) -> None:

@@ -11,9 +11,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from biokey.errors import BiokeyError, InvalidArgument, NoMatch
 from biokey.integrations import age_keys, formats
 
-# The library's time grows with the square of a header's length. This admits 1,000 recipients.
+# The library's time grows with the square of a header's length. These keep it under a second.
 MAX_HEADER = 128 * 1024
-MAX_RECIPIENTS = 200  # The largest kind, RSA at 4,096 bits, needs about 700 bytes of header.
+MAX_STANZAS = 1000
+MAX_RECIPIENTS = 150  # So that we can read what we write: an RSA-4096 stanza has over 700 bytes.
 
 _MAGIC = b"age-encryption.org/v1\n"
 _ARMOR = b"-----BEGIN AGE ENCRYPTED FILE-----"
@@ -58,6 +59,8 @@ class Ciphertext:
         header, end, _ = start[:MAX_HEADER].partition(b"\n--- ")
         if not end:
             raise InvalidCiphertext(f"the age header is cut short, or has over {MAX_HEADER} bytes")
+        if header.count(b"\n-> ") > MAX_STANZAS:
+            raise InvalidCiphertext(f"the age file has over {MAX_STANZAS} recipients")
         if b"\n-> scrypt " in header:
             raise NotARecipient("the file is encrypted with a passphrase: use age -d")
 

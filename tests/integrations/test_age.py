@@ -4,6 +4,7 @@ import random
 import sys
 from pathlib import Path
 
+import pexpect
 import pyrage
 import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -74,11 +75,27 @@ def test_failures_leave_every_file_as_it_was(cli, ink, wrong_ink):
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
 
 
+def test_a_terminal_gets_text_and_nothing_else(cli, ink):
+    def on_terminal(command):
+        return pexpect.run(f"biokey {command}", withexitstatus=True, timeout=120)
+
+    for name, content in {"text": "caf\u00e9\n", "codes": "\x1b[2J"}.items():
+        Path(name).write_text(content)
+        cli("encrypt", name, "-o", f"{name}.age")
+    assert on_terminal(f"decrypt text.age --ink {ink[1]}") == ("caf\u00e9\r\n".encode(), 0)
+    for command in (f"decrypt codes.age --ink {ink[1]}", "encrypt text"):
+        shown, status = on_terminal(command)
+        assert status == 2
+        assert shown.startswith(b"biokey: ")
+        assert b"-o" in shown
+
+
 def test_a_wrong_file_costs_no_handwriting(cli, keys):
     start = b"age-encryption.org/v1\n"
     for content, status, cause in [
         (b"", 2, "not an age file"),
         (start + b"-> a\n\n" * 100_000 + b"--- ", 2, "over"),
+        (start + b"-> a\n\n" * 1001 + b"--- ", 2, "1000 recipients"),
         (start + b"-> scrypt salt 18\nbody\n--- mac\n", 1, "passphrase"),
     ]:
         Path("wrong").write_bytes(content)

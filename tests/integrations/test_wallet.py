@@ -70,6 +70,7 @@ def test_an_imported_wallet(cli, ink):
     assert imported.text == ""
     assert "back" in imported.err.lower()
     assert rows(cli("wallet", "--name", "old", *ink)) == addresses(PHRASE, 0, "hidden ")
+    assert rows(cli("wallet", "--name", "old", *ink, "address")) == addresses(PHRASE, 0, "hidden ")
     cli(*command).refused(2, "exists")
     cli("wallet", "--name", "typo", *ink).refused(2, "no wallet")
 
