@@ -99,7 +99,7 @@ class BiokeyKeyring(KeyringBackend):
     def _unlock(self, reason: str) -> Unlocked:
         store, held = self._open(), self._unlocked
         if held and (held.store.path, held.store.fingerprint) == (store.path, store.fingerprint):
-            held.refresh()
+            held.store.refresh()
             return held
         self.lock()
         self._unlocked = common.unlock_keystore(store, reason, files=self.ink and [self.ink])
