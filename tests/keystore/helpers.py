@@ -1,0 +1,74 @@
+"""Ink and keystores for the tests. An enrolled sample unlocks, so no match is borderline."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from biokey import Keystore, Stretch
+from biokey.ink.synthetic import SyntheticWriter
+
+QUICK = {"stretch": Stretch.TESTING, "min_bits": 0}
+BIOKEY = [sys.executable, "-m", "biokey"]
+
+
+@cache
+def samples(writer):
+    return SyntheticWriter(writer).samples(6)
+
+
+def ink(writer):
+    return samples(writer)[0]
+
+
+def create(writer=1, path=None, **options):
+    return Keystore.create(samples(writer), path, **{**QUICK, **options})
+
+
+def key(unlocked):
+    return unlocked.keys.symmetric("test")
+
+
+def tree(folder):
+    """Every file under a folder, with its bytes."""
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}, which .ci/run installs")
+
+
+class Result(NamedTuple):
+    status: int
+    out: bytes
+    err: str
+
+    @property
+    def text(self):
+        assert self.status == 0, self.err
+        return self.out.decode().strip()
+
+    def refused(self, status, cause):
+        assert (self.status, self.out) == (status, b""), self.err
+        assert cause in self.err
+        assert len(self.err.splitlines()) == 1
+
+
+def run(*command, stdin=b"", **env):
+    """A real process, with no terminal."""
+    done = subprocess.run(
+        command,
+        input=stdin,
+        capture_output=True,
+        timeout=120,
+        start_new_session=True,
+        env={**os.environ, **env},
+    )
+    return Result(done.returncode, done.stdout, done.stderr.decode())

@@ -1,0 +1,184 @@
+import json
+import re
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from biokey import Keystore
+from biokey.keystore import phrase
+from tests.keystore.helpers import BIOKEY, create, ink, tree
+
+
+@pytest.fixture
+def derived(cli):
+    """The key labelled k of a keystore that a1 opens."""
+    return create().keys.symmetric("k").hex()
+
+
+def test_enroll_without_a_terminal_keeps_the_phrase_out_of_the_log(cli, device):
+    result = cli("enroll a1 a2 a3 --slot desk a4 a5 a6")
+    assert result.text == ""
+    (file,) = device.parent.glob("recovery-phrase-*")
+    words = Keystore().unlock(ink(1)).recovery_phrase
+    assert (file.read_text(), file.stat().st_mode & 0o777) == (words + "\n", 0o600)
+    assert str(file) in result.err
+    assert " ".join(words.split()[:3]) not in result.err
+    assert str(file) in cli("inspect").text
+    assert cli("slot list").text.startswith("desk\tsignature")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("a1 a2", "too few"),
+        ("a? missing", "missing"),
+        ("a? --min-bits 500", "under the 500"),
+        ("a? --profile nonsense", "nonsense"),
+        ("a? --profile vielhauer2004", "min"),
+        ("a? --require 2", "require"),
+        ("a? --phrase-file a1", "exists"),
+        ("a? --phrase-file data/keystore", "of its own"),
+        ("a? --phrase-file no/such/folder", "does not exist"),
+        ("a? --keystore a1", "never overwritten"),
+        ("a? --device-secret a1", "never overwritten"),
+        ("a? --keystore a1/below", "a1"),
+        ("a? --keystore ''", "empty"),
+        ("a? --passphrase-file /dev/null", "empty"),
+    ],
+)
+def test_a_refused_enrollment_writes_nothing(cli, tmp_path, line, cause):
+    before = tree(tmp_path)
+    cli(f"enroll {line}").refused(2, cause)
+    assert tree(tmp_path) == before
+
+
+def test_derive(cli, derived, monkeypatch):
+    assert cli("derive k other --ink a1").text.splitlines()[0] == derived
+    assert cli("derive k --ink a1 --format raw").out.hex() == derived
+    assert len(cli("derive k --ink a1 --length 48 --format base64").text) == 64
+    cli("derive k --ink b1").refused(1, "does not match")
+    cli("derive k --length 3").refused(2, "16 to")
+    cli("derive k --ink a1 --slot other").refused(2, "no slot")
+    monkeypatch.setenv("BIOKEY_INK", "a1")
+    assert cli("derive k").text == derived
+
+
+def test_two_of_three_writings(cli):
+    assert cli("enroll name=a? word=b? star=c? --require 2 --strict").status == 0
+    derived = cli("derive k --ink name=a1 --ink star=c1").text
+    cli("derive k --ink name=a1").refused(2, "for 2 of")
+    cli("derive k --ink name=a1 --ink word=c1").refused(1, "does not match")
+    Path("new").write_text("new")
+    change = "passphrase --new-passphrase-file new --ink word=b1 --ink name=a1"
+    cli(change).refused(2, "for 3 of")
+    assert cli(f"{change} --ink star=c1").status == 0
+    both = "--ink word=b1 --ink star=c1 --passphrase-file new"
+    assert cli(f"slot reenroll main name=a? word=b? star=c? {both}").status == 0
+    assert "any 2 of" in cli("slot list").text
+    assert cli(f"derive k {both}").text == derived
+
+
+def test_inspect(cli, derived):
+    locked, own = (json.loads(cli(f"inspect --json {more}").text) for more in ("", "--ink a1"))
+    strength = Keystore().unlock(ink(1)).keys.strength
+    assert (locked["fingerprint"], locked["strength"]) == (Keystore().fingerprint, None)
+    assert own["strength"]["handwriting_bits"] == strength.handwriting_bits
+    assert f"{strength.handwriting_bits:g} bits: about" in cli("inspect --unlock --ink a1").text
+    assert "has seen you write" in cli("inspect").text
+    cli(f"inspect --fingerprint {'0' * 32}").refused(2, "not the expected")
+
+
+def test_secrets(cli, derived):
+    value = bytes(range(256))
+    assert "Back up" in cli("secret set key --ink a1", value).err
+    cli("secret set key", b"other").refused(2, "--force")
+    cli("secret set empty --ink a1").refused(2, "empty")
+    cli("secret set huge --ink a1", bytes(2**20 + 1)).refused(2, "more than")
+    assert cli("secret get key --ink a1").out == value
+    assert cli("secret set key --force --from b1 --ink a1").status == 0
+    assert cli("secret get key -o out --ink a1").text == ""
+    assert Path("out").read_bytes() == Path("b1").read_bytes()
+    assert cli("secret list").text == "key"
+    cli("secret remove key --ink b1").refused(1, "does not match")
+    assert cli("secret remove key --ink a1").status == 0
+    cli("secret get key").refused(2, "no secret")
+
+
+def test_slots_and_passphrase(cli, derived, keystore):
+    cli("slot remove main").refused(2, "last slot")
+    cli("slot add b1 b2 b3 b4 b5 b6 --ink a1").refused(2, "slot's name")
+    assert cli("slot add word word=b? --ink a1").status == 0
+    assert cli("slot add finger --ink b1 c1 c2 c3 c4 c5 c6").status == 0
+    Path("new").write_bytes("p\u00e4ss\r\n".encode("utf-16"))
+    Path("same").write_bytes("p\u00e4ss".encode())
+    before, change = keystore.read_bytes(), "passphrase --new-passphrase-file new --ink a1"
+    cli("passphrase --ink a1").refused(2, "--new-passphrase-file")
+    cli(f"{change} --ink b1").refused(2, "finger")
+    cli(f"{change} --ink star=c1 --remove-others").refused(1, "opens no further slot")
+    assert keystore.read_bytes() == before
+    assert "old copy" in cli(f"{change} --ink b1 --remove-others").err
+    cli("derive k --ink b1").refused(2, "--passphrase-file")
+    assert cli("derive k --ink b1 --passphrase-file same").text == derived
+    assert "old copy" in cli("slot remove main --ink b1 --passphrase-file same").err
+    assert cli("passphrase --no-passphrase --ink b1 --passphrase-file same").status == 0
+    assert cli("derive k --ink b1").text == derived
+    cli("derive k --ink a1").refused(1, "does not match")
+
+
+def test_recover_and_rotate(cli, derived, device):
+    words = Keystore().unlock(ink(1)).recovery_phrase
+    assert cli("secret set seed --ink a1", b"kept").status == 0
+    device.unlink()
+    cli("inspect").refused(2, "biokey recover")
+    for line in (words, repr(words)):
+        result = cli(f"recover {line}")
+        result.refused(2, "never taken")
+        assert words.split()[5] + " " + words.split()[6] not in result.err
+    cli("recover b?").refused(2, "no recovery phrase")
+    cli("recover b?", f"zzz {words}".encode()).refused(2, "word 1")
+    assert "restored: 1" in cli("recover b?", words.encode()).err
+    assert cli("rotate device-secret").status == 0
+    assert cli("derive k --ink b1").text == derived
+    assert cli("rotate root --ink b1 --phrase-file new").status == 0
+    assert Path("new").read_text().strip() == Keystore().unlock(ink(2)).recovery_phrase
+    assert cli("derive k --ink b1").text != derived
+    assert cli("secret get seed --ink b1").text == "kept"
+
+
+def converse(arguments, *turns):
+    child = pexpect.spawn(
+        BIOKEY[0], [*BIOKEY[1:], *arguments.split()], encoding="utf-8", timeout=60
+    )
+    shown = ""
+    for prompt, answer in turns:
+        child.expect_exact(prompt)
+        shown += child.before
+        child.send(answer)
+    shown += child.read()
+    child.close()
+    return child.exitstatus, shown
+
+
+def test_on_a_terminal(cli, tmp_path):
+    before = tree(tmp_path)
+    status, shown = converse("enroll a?", ("New passphrase", "\x03"))
+    assert (status, "Traceback" in shown, tree(tmp_path)) == (130, False, before)
+
+    offer, again = "(empty for none): ", "again: "
+    turns = (offer, "hunter\n"), (again, "typo\n"), (offer, "hunter\n"), (again, "hunter\n")
+    status, shown = converse("enroll a?", *turns)
+    words = re.findall(r"\b\d+\. ([a-z]+)", shown)
+    unlocked = Keystore().unlock(ink(1), passphrase="hunter")
+    assert (status, "hunter" in shown, " ".join(words)) == (0, False, unlocked.recovery_phrase)
+    assert not list(tmp_path.rglob("recovery-phrase*"))
+
+    status, shown = converse("derive k --ink a1", ("Passphrase: ", "hunter\n"))
+    assert unlocked.keys.symmetric("k").hex() in shown
+    assert converse("rotate root --ink a1", ("Go on?", "\n"))[0] == 2
+
+    lines = " ".join(words[:10]) + "\n", " ".join(words[10:]) + "\n"
+    turns = (f"{phrase.WORDS} words", lines[0]), ("From word 11", lines[1]), (offer, "\n")
+    status, shown = converse("recover b?", *turns)
+    assert (status, lines[0].strip() in shown) == (0, False)
+    assert Keystore().unlock(ink(2)).recovery_phrase == unlocked.recovery_phrase

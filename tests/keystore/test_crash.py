@@ -1,0 +1,197 @@
+"""Real kills, a really full disk, and real processes that write at once."""
+
+import itertools
+import os
+import resource
+import shlex
+import shutil
+import signal
+import sys
+
+import pytest
+
+from biokey import Keystore, files
+from biokey.errors import BiokeyError
+from tests.keystore.helpers import BIOKEY, QUICK, create, ink, key, need, run, samples, tree
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+CHANGES = {"open", "write", "flush", "fsync", "replace", "rename", "link", "unlink", "mkdir"}
+
+
+def fork(action):
+    if child := os.fork():
+        return child
+    status = 1
+    try:
+        action()
+        status = 0
+    except KeyboardInterrupt:
+        status = 130
+    finally:
+        os._exit(status)
+
+
+def wait(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def at_every_point(folder, how, action):
+    """Run `action` again and again from one state, signalled after each change to a file."""
+    start = tree(folder)
+    for point in itertools.count():
+
+        def signalled(point=point):
+            calls = itertools.count()
+
+            def watch(frame, event, function):
+                writing = frame.f_code.co_name != "read_limited"
+                if event == "c_return" and writing and function.__name__ in CHANGES:  # noqa: SIM102
+                    if next(calls) == point:
+                        os.kill(os.getpid(), how)
+
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            sys.setprofile(watch)
+            action()
+
+        status = wait(fork(signalled))
+        assert status in (0, 130, -signal.SIGKILL)
+        yield
+        if status == 0:
+            assert point >= 5
+            return
+        for path in tree(folder).keys() - start.keys():
+            path.unlink()
+        for path, data in start.items():
+            path.write_bytes(data)
+
+
+either_place = pytest.mark.usefixtures("_either_place")
+
+
+@pytest.mark.parametrize(
+    ("change", "how", "in_machine_store"),
+    [
+        *(
+            (c, signal.SIGKILL, False)
+            for c in ("secret", "passphrase", "device", "root", "recover")
+        ),
+        *((c, signal.SIGINT, False) for c in ("device", "root")),
+        ("root", signal.SIGKILL, True),
+    ],
+)
+def test_a_killed_change_loses_nothing(tmp_path, keystore, request, change, how, in_machine_store):
+    if in_machine_store:
+        request.getfixturevalue("machine")
+    create().put_secret("seed", b"kept")
+    unlocked = Keystore().unlock(ink(1))
+    action = {
+        "secret": lambda: unlocked.put_secret("new", b""),
+        "passphrase": lambda: unlocked.change_passphrase("new"),
+        "device": unlocked.store.rotate_device_secret,
+        "root": unlocked.rotate_root,
+        "recover": lambda: Keystore.recover(unlocked.recovery_phrase, samples(1), **QUICK),
+    }[change]
+    original, committed = keystore.read_bytes(), set()
+    old_secret = unlocked.store._now.device.secret.hex().encode()
+    for _ in at_every_point(tmp_path, how, action):
+        committed.add(keystore.read_bytes() != original)
+        store = Keystore()
+        after = store.unlock(ink(1), passphrase="new" * store.has_passphrase)
+        assert after.get_secret("seed") == b"kept"
+        if key(after) != key(unlocked):
+            kept = after.get_secret(f"old-phrase/{unlocked.store.fingerprint}")
+            assert kept.decode() == unlocked.recovery_phrase
+        store.rotate_device_secret()  # The next write works, and clears up.
+        assert os.listdir(keystore.parent) == ["keystore"]
+        assert not any(old_secret in data for data in tree(tmp_path).values())
+    assert committed == {False, True}
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@either_place
+def test_a_killed_enrollment_is_whole_or_can_be_repeated(tmp_path, keystore, how):
+    create(2, "warm-up", device_secret=bytes(32))
+    for _ in at_every_point(tmp_path, how, create):
+        if not keystore.exists():
+            create()
+        Keystore().unlock(ink(1))
+
+
+def test_a_killed_write_never_makes_a_used_secret_look_unused(tmp_path, keystore):
+    unlocked = create()
+    for _ in at_every_point(tmp_path, signal.SIGKILL, unlocked.store.rotate_device_secret):
+        keystore.rename("moved")
+        with pytest.raises(BiokeyError, match="never overwritten"):
+            create(2)
+        Keystore("moved")
+
+
+def test_a_write_cut_short_changes_nothing(tmp_path):
+    unlocked = create()
+    before = tree(tmp_path)
+
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+        for change in (lambda: unlocked.put_secret("a", b""), unlocked.store.rotate_device_secret):
+            with pytest.raises(OSError, match="too large"):
+                change()
+
+    assert wait(fork(limited)) == 0
+    assert tree(tmp_path) == before
+
+
+@pytest.mark.parametrize("folder", ["data", "stick"])
+def test_a_full_disk_changes_nothing(cli, tmp_path, folder):
+    need("unshare")
+    create().put_secret("seed", b"kept")
+    shutil.copytree(folder, "before")
+    mount = f"mount -t tmpfs -o size=64k none {folder}"
+    if run("unshare", "-rm", "sh", "-c", mount).status:
+        pytest.skip("this system lets no user mount a small file system")
+    biokey = shlex.join(BIOKEY)
+    script = f"""{mount} && cp before/* {folder} || exit
+        cat /dev/zero > {folder}/filler 2>/dev/null
+        {biokey} rotate device-secret; echo $?
+        {biokey} rotate root --ink a1 --phrase-file phrase; echo $?
+        rm {folder}/filler; diff -r before {folder} && {biokey} secret get seed --ink a1"""
+    before = tree(tmp_path)
+    result = run("unshare", "-rm", "sh", "-c", script)
+    assert result.text.split() == ["2", "2", "kept"]
+    assert [line.endswith("No space left on device") for line in result.err.splitlines()] == [1, 1]
+    assert tree(tmp_path) == before
+
+
+@either_place
+def test_writers_a_rotator_and_a_reader_at_once():
+    unlocked = create()
+
+    def writer(name):
+        return lambda: [unlocked.put_secret(f"{name}{n}", b"") for n in range(20)]
+
+    def rotator():
+        for _ in range(20):
+            Keystore().rotate_device_secret()
+
+    jobs = [*map(writer, "abc"), rotator, rotator, lambda: [Keystore() for _ in range(400)]]
+    assert [wait(child) for child in [fork(job) for job in jobs]] == [0] * 6
+    assert len(Keystore().unlock(ink(1)).store.secret_names) == 60
+
+
+@either_place
+def test_of_enrollments_at_once_one_wins():
+    statuses = [wait(child) for child in [fork(lambda n=n: create(n)) for n in (1, 2, 3, 4)]]
+    assert sorted(statuses) == [0, 1, 1, 1]
+    Keystore().unlock(ink(statuses.index(0) + 1))
+
+
+def test_a_name_taken_while_writing_is_not_replaced(tmp_path):
+    with pytest.raises(BiokeyError, match="exists"), files.private_output("out"):
+        (tmp_path / "out").write_text("theirs")
+    assert tree(tmp_path) == {tmp_path / "out": b"theirs"}
+
+
+def test_a_special_file_is_not_replaced():
+    os.mkfifo("pipe")
+    with pytest.raises(BiokeyError, match="regular"):
+        files.write_private("pipe", b"", replace=True)

@@ -1,0 +1,106 @@
+"""Help, usage errors, pipes and shell completion."""
+
+import importlib.util
+import os
+import shlex
+import subprocess
+import sys
+
+import pexpect
+import pytest
+
+import biokey
+from biokey.cli.commands import TABLE
+from biokey.cli.parser import load
+from tests.keystore.helpers import BIOKEY, create, need, run
+
+
+def test_help_and_version(cli):
+    assert all(f"\n  {name} " in cli("--help").text for name in TABLE)
+    assert cli("--version").text == f"biokey {biokey.__version__}"
+    assert cli("help slot add").text == cli("slot add -h").text
+    assert cli("")[:2] == (2, b"")
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from biokey.cli.main import main; main(['-h']); print(*sys.modules)"
+    loaded = run(sys.executable, "-c", code).text.splitlines()[-1].split()
+    assert not {"numpy", "cryptography", "argparse"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_every_argument_is_explained(cli, name):
+    if not importlib.util.find_spec(f"biokey.cli.{TABLE[name][0]}"):
+        pytest.skip("NOT LANDED")
+    parser, _ = load(name)
+    for words, each in [("", parser), *parser.actions.items()]:
+        assert cli(f"{name} {words} --help").text.startswith(f"usage: biokey {name}")
+        assert [a.dest for a in each._actions if not a.help and not a.choices] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("enrol", "did you mean 'enroll'"),
+        ("--keystore x inspect", "after the command"),
+        ("derive", "LABEL"),
+        ("derive k --inks a1", "did you mean --ink"),
+        ("secret get k --outptu x", "did you mean --output"),
+        ("slot", "biokey slot --help"),
+        ("inspect", "'biokey enroll' makes one"),
+        ("inspect --keystore .", "directory"),
+        ("inspect --keystore a1", "not a biokey keystore"),
+        ("inspect --keystore 'a\x1b[2J\nb'", r"a\x1b[2J\nb"),
+    ],
+)
+def test_errors_are_one_line(cli, line, cause):
+    cli(line).refused(2, cause)
+
+
+def test_closed_and_full_streams():
+    create()
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*BIOKEY, "inspect"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+    command = shlex.join(BIOKEY)
+    run("sh", "-c", f"{command} secret set a <&-").refused(2, "empty")
+    if os.path.exists("/dev/full"):
+        run("sh", "-c", f"{command} inspect >/dev/full", PYTHONUNBUFFERED="").refused(2, "space")
+
+
+SHELLS = {
+    "bash": (["--norc"], 'eval "$(biokey completion bash)"'),
+    "zsh": (["-f"], 'autoload compinit; compinit -u -D; eval "$(biokey completion zsh)"'),
+}
+COMPLETIONS = [
+    ("enr", "enroll"),
+    ("slot reen", "reenroll"),
+    ("secret set x --for", "--force"),
+    ("derive k --format ba", "base64"),
+    ("derive k --ink samp", "sample.csv"),
+]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_the_tab_key(shell, tmp_path):
+    need(shell, "biokey")
+    (tmp_path / "sample.csv").touch()
+    options, install = SHELLS[shell]
+    env = {**os.environ, "TERM": "dumb"}
+    with pexpect.spawn(shell, options, encoding="utf-8", timeout=30, env=env) as child:
+        child.sendline(f"{install}; echo ready$?")
+        child.expect_exact("ready0")
+        for typed, whole in COMPLETIONS:
+            child.send(f"biokey {typed}\t")
+            child.expect_exact(whole)
+            child.send("\x15")
+
+
+def test_completion_in_fish(tmp_path):
+    need("fish", "biokey")
+    (tmp_path / "sample.csv").touch()
+    script = "".join(f"; complete -C 'biokey {typed}'" for typed, _ in COMPLETIONS)
+    found = run("fish", "--no-config", "-c", f"biokey completion fish | source{script}").text
+    assert [line.split("\t")[0] for line in found.splitlines()] == [w for _, w in COMPLETIONS]

@@ -1,0 +1,88 @@
+import pytest
+
+from biokey import BiokeyError, Keystore, NoMatch
+from biokey.keystore.errors import InvalidKeystore, InvalidPhrase
+from tests.keystore.helpers import QUICK, create, ink, key, samples, tree
+
+
+@pytest.fixture
+def made():
+    unlocked = create(passphrase="forgotten")
+    unlocked.put_secret("seed", b"kept")
+    return unlocked
+
+
+def recover(made, path=None, **options):
+    Keystore.recover(made.recovery_phrase, samples(2), path, **QUICK, **options)
+    unlocked = Keystore(path, device_secret=options.get("device_secret")).unlock(ink(2))
+    assert key(unlocked) == key(made)
+    return unlocked
+
+
+def test_from_the_phrase_alone_and_then_a_backup(made, keystore, device):
+    keystore.rename("backup")
+    device.unlink()
+    assert not recover(made).store.secret_names
+    Keystore().unlock(ink(2)).put_secret("later", b"too")
+    unlocked = recover(made, backup="backup")
+    assert (unlocked.get_secret("seed"), unlocked.get_secret("later")) == (b"kept", b"too")
+
+
+def test_in_place_without_the_device_secret(made, device):
+    device.unlink()
+    assert recover(made).get_secret("seed") == b"kept"
+
+
+def test_in_place_keeps_the_device_secret_and_drops_the_old_hand(made, device):
+    before = device.read_bytes()
+    assert recover(made).get_secret("seed") == b"kept"
+    assert device.read_bytes() == before
+    with pytest.raises(NoMatch):
+        Keystore().unlock(ink(1))
+
+
+@pytest.mark.parametrize("at", [0, 20, 40, -100, -1])
+def test_damage_outside_the_vault_costs_no_secret(made, keystore, at):
+    data = bytearray(keystore.read_bytes())
+    data[at] ^= 1
+    keystore.write_bytes(data)
+    assert recover(made).get_secret("seed") == b"kept"
+
+
+def test_a_file_that_cannot_be_read_is_not_replaced(made, keystore):
+    data = bytearray(keystore.read_bytes())
+    data[100] ^= 1
+    keystore.write_bytes(data)
+    with pytest.raises(InvalidKeystore, match="Move it aside"):
+        recover(made)
+    assert keystore.read_bytes() == data
+
+
+def test_a_different_root_is_never_replaced(made, tmp_path):
+    other = create(3, "other", device_secret="other-device")
+    before = tree(tmp_path)
+    with pytest.raises(InvalidPhrase, match="different root"):
+        recover(other)
+    with pytest.raises(InvalidPhrase, match="different root"):
+        recover(made, backup="other")
+    with pytest.raises(InvalidPhrase, match="that of keystore"):
+        recover(made, fingerprint=other.store.fingerprint)
+    with pytest.raises(BiokeyError, match="never overwritten"):
+        recover(other, "third")
+    assert tree(tmp_path) == before
+
+
+def test_a_rehearsal_leaves_the_real_keystore_alone(machine, keystore):
+    made = create()
+    recover(made, "rehearsal", backup=keystore).store.rotate_device_secret()
+    assert key(Keystore().unlock(ink(1))) == key(made)
+
+
+def test_a_secret_stored_meanwhile_is_not_lost(made):
+    def slowly(build, check):
+        made.put_secret("meanwhile", b"")
+        return build(samples(2))
+
+    with pytest.raises(BiokeyError, match="meanwhile"):
+        Keystore.recover(made.recovery_phrase, slowly, **QUICK)
+    assert "meanwhile" in Keystore().secret_names
