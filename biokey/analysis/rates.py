@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import sqrt
 from typing import TypedDict
 
 import numpy as np
+
+from biokey.arrays import Ints
 
 _Z = 1.959964  # 95%, two-sided.
 _RESAMPLES = 1000
@@ -22,13 +24,16 @@ class Rate(TypedDict):
     interval: list[float] | None
 
 
-def rate(by_writer: Sequence[tuple[int, int]]) -> Rate:
-    """Pool each writer's (count, trials).
+def rate(tallies: Iterable[tuple[str, int, int]]) -> Rate:
+    """Pool tallies of (writer, count, trials).
 
     One writer's trials succeed or fail together, so Wilson's interval alone would be too narrow.
     A bootstrap over writers allows for that, but collapses at a count of 0. This spans both.
     """
-    table = np.array([row for row in by_writer if row[1]], np.int64).reshape(-1, 2)
+    by_writer: dict[str, Ints] = {}
+    for writer, *tally in tallies:
+        by_writer[writer] = np.add(by_writer.get(writer, 0), tally)
+    table = np.array([row for row in by_writer.values() if row[1]], np.int64).reshape(-1, 2)
     count, trials = map(int, table.sum(axis=0))
     if not trials:
         return Rate(count=0, of=0, rate=None, interval=None)
@@ -57,6 +62,11 @@ def rate_cells(observed: Rate) -> list[str]:
         f"{observed['count']:,} of {observed['of']:,}",
         " to ".join(map(percent, observed["interval"])),
     ]
+
+
+def rate_cell(observed: Rate) -> str:
+    """The rate and its counts, in one cell."""
+    return f"{rate_cells(observed)[0]} ({observed['count']}/{observed['of']})"
 
 
 class Spread(TypedDict):

@@ -11,7 +11,7 @@ import numpy as np
 from biokey.arrays import Floats
 from biokey.ink.model import Ink
 
-# signature_pad's default `throttle` and `minDistance`, and ink that fills 80% of a 500 x 200 canvas.
+# signature_pad's `throttle` and `minDistance`, and ink that fills 80% of a 500 x 200 canvas.
 PAD_PERIOD_MS = 16
 PAD_LEAST_MOVE = 5
 PAD_INK_SIZE = (400, 160)

@@ -109,12 +109,7 @@ def _device(writer: str) -> str:
 
 
 def _rate(outcomes: Sequence[Outcome], name: str) -> Rate:
-    by_writer: dict[str, tuple[int, int]] = {}
-    for outcome in outcomes:
-        count, trials = by_writer.get(outcome.writer, (0, 0))
-        more, tried = outcome.tallies.get(name, (0, 0))
-        by_writer[outcome.writer] = count + more, trials + tried
-    return rate(list(by_writer.values()))
+    return rate((outcome.writer, *outcome.tallies.get(name, (0, 0))) for outcome in outcomes)
 
 
 def _summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:

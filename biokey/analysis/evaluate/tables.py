@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from biokey.analysis.evaluate.run import MAIN_RATES
-from biokey.analysis.rates import RATE_HEADER, rate_cells
+from biokey.analysis.rates import RATE_HEADER, rate_cell, rate_cells
 from biokey.analysis.report.page import Table, page, paragraph, printable
 
 _LABELS = {
@@ -81,7 +81,7 @@ def _breakdown(caption: str, groups: Mapping[str, Any]) -> Table:
     rows = [
         [
             label,
-            *(f"{rate_cells(g[name])[0]} ({g[name]['count']}/{g[name]['of']})" for name in columns),
+            *(rate_cell(g[name]) for name in columns),
             str(g["handwriting_bits"]["median"]) if g["handwriting_bits"] else "-",
         ]
         for label, g in groups.items()
@@ -89,9 +89,12 @@ def _breakdown(caption: str, groups: Mapping[str, Any]) -> Table:
     return Table(caption, ["", *columns.values(), "median bits"], rows)
 
 
+def plain(sentences: Iterable[str], tables: Iterable[Table]) -> str:
+    return "\n\n".join(["\n".join(map(printable, sentences)), *(table.text() for table in tables)])
+
+
 def as_text(results: Mapping[str, Any]) -> str:
-    head = "\n".join(map(printable, _sentences(results)))
-    return "\n\n".join([head, *(table.text() for table in _tables(results))])
+    return plain(_sentences(results), _tables(results))
 
 
 def as_page(results: Mapping[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""Attacks on enrollments made from a corpus, to set their cost beside the claimed strength."""

@@ -1,0 +1,193 @@
+"""Every attack on one enrollment."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from biokey.analysis.audit import pairs
+from biokey.analysis.audit.counting import Gaussian
+from biokey.analysis.audit.dossier import Dossier
+from biokey.analysis.audit.models import HINTS, Crowd, Guide
+from biokey.analysis.audit.replay import climb, replay
+from biokey.analysis.audit.target import Guess, Target
+from biokey.analysis.corpus import Writing
+from biokey.analysis.evaluate.protocol import Protocol
+from biokey.arrays import Floats
+from biokey.errors import BiokeyError, WeakEnrollment
+from biokey.extractor.lock import try_unlock
+from biokey.extractor.reproduction import matrix_of
+from biokey.hashing.profile import Profile
+from biokey.ink.model import Ink
+
+# Attacks by someone who has never seen the writing. `handwriting_bits` is a claim against these.
+BLIND = {
+    "population_mean": "Replay the population's mean",
+    "other_writers": "Replay other writers' ink",
+    "variations": "Replay variations on it",
+    "hill_climbing": "Hill-climb on their ink",
+    "corpus_gaussian": "Guess by the corpus's Gaussian (computed)",
+    "corpus_mixture": "Guess by the corpus's mixture (computed)",
+    "profile_model": "Guess by the profile's model (computed)",
+    "both_models": "Guess by corpus and profile (computed)",
+    "real_search": "Guess by the best of those, for real",
+}
+SEEN = {
+    "forgeries": "Replay skilled forgeries",
+    "hill_climbing_from_forgeries": "Hill-climb on them",
+    "one_forgery": "Guess from one forgery (computed)",
+    "all_forgeries": "Guess from all forgeries (computed)",
+    "picture": "Guess from the picture (computed)",
+}
+HINTED_LIMIT = 2**16  # For the real searches from a hint, which serve only to check the counts.
+
+
+class Setting(NamedTuple):
+    profile: Profile
+    protocol: Protocol
+    dossiers: Sequence[Dossier]
+    weights: dict[str, Floats]
+    limit: int
+
+
+class Task(NamedTuple):
+    kinds: str
+    writings: list[Writing]
+    starts: list[list[Ink]]  # Other writers' ink to climb from, for each writing.
+
+
+@dataclass
+class Findings:
+    """For one writing. A cost is log2 of the guesses, and None for an attack that failed."""
+
+    costs: dict[str, float | None] = field(default_factory=dict)
+    checks: list[tuple[float, float | None, int]] = field(default_factory=list)  # With the limit.
+    forgeries: tuple[int, int] = (0, 0)
+    links: dict[str, list[float]] = field(default_factory=dict)  # The writer's own comes first.
+    losses: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def cheapest(self) -> float:
+        return min(bits for name in BLIND if (bits := self.costs.get(name)) is not None)
+
+
+class Verdict(NamedTuple):
+    writer: str
+    kinds: str
+    claim: float
+    cheapest: float
+    writings: list[Findings]
+
+
+def attack(setting: Setting, task: Task) -> Verdict | None:
+    """Enroll the task's writings and attack them, or None if enrollment refuses them."""
+    profile, protocol = setting.profile, setting.protocol
+    try:
+        enrollment, helper = protocol.enroll(task.writings, profile)
+    except WeakEnrollment:
+        return None
+    dossiers = {(dossier.writer, dossier.kind): dossier for dossier in setting.dossiers}
+    sieges = []
+    for writing, stored in zip(task.writings, helper.writings, strict=True):
+        dossier = dossiers[writing.writer, writing.kind]
+        rows = dossier.genuine[protocol.split(writing)[0]]
+        truth = profile.intervals.fit(rows, strict=protocol.strict)[1]
+        target = Target(profile, matrix_of(stored), stored.parity, truth)
+        sieges.append(_Siege(setting, target, dossier))
+    for subset in helper.subsets:
+        if try_unlock(helper, {i: sieges[i].target.truth for i in subset}, b"") is None:
+            raise BiokeyError("the audit's hash vectors do not open the enrollment it attacks")
+    for siege, writing, starts in zip(sieges, task.writings, task.starts, strict=True):
+        siege.run(starts, writing.forgeries)
+
+    together = min(_in_turn([sieges[i] for i in subset]) for subset in helper.subsets)
+    cheapest = max(0.0, together - 8 * len(helper.shared_parity))
+    claim, writer = enrollment.strength.handwriting_bits, task.writings[0].writer
+    return Verdict(writer, task.kinds, claim, cheapest, [siege.found for siege in sieges])
+
+
+def _in_turn(sieges: Sequence[_Siege]) -> float:
+    """The weakest writing first, then each further one knowing the hand from those before it.
+
+    Only a whole set can be tested, so the guesses multiply.
+    """
+    total, broken = 0.0, dict[str, Floats]()
+    for siege in sorted(sieges, key=lambda siege: siege.found.cheapest):
+        total += min(siege.found.cheapest, siege.knowing(broken) if broken else np.inf)
+        broken[siege.dossier.kind] = siege.target.center
+    return total
+
+
+class _Siege:
+    """The attacks on one writing."""
+
+    def __init__(self, setting: Setting, target: Target, dossier: Dossier) -> None:
+        self.setting, self.target, self.dossier = setting, target, dossier
+        self.crowd = Crowd(setting.dossiers, dossier, setting.profile)
+        self.base = self.crowd.gaussian(setting.weights["both"])
+        self.found = Findings()
+        self.guesses = self._guess()
+
+    def _guess(self) -> dict[str, Guess]:
+        crowd, target = self.crowd, self.target
+        own = crowd.gaussian(self.setting.weights["corpus"])
+
+        def mixture(base: Gaussian) -> list[Guide]:
+            return [*crowd.mixture(base), crowd.kernel(base, target.center)]
+
+        guides = {"corpus_gaussian": [Guide(own)], "corpus_mixture": mixture(own)}
+        if crowd.profile:
+            guides["profile_model"] = crowd.profile
+            guides["both_models"] = [Guide(self.base), *mixture(self.base)]
+        return {name: target.guess(each) for name, each in guides.items()}
+
+    def run(self, starts: Sequence[Ink], forgeries: Sequence[Ink]) -> None:
+        crowd, target, dossier, costs = self.crowd, self.target, self.dossier, self.found.costs
+        rng = np.random.default_rng(0)
+        costs["population_mean"] = replay(target, np.rint([crowd.mean]).astype(np.int64))
+        costs["other_writers"] = replay(target, crowd.real)
+        costs["variations"] = replay(target, crowd.made)
+        costs["hill_climbing"] = climb(target, starts, rng)
+        costs |= {name: guess.bits for name, guess in self.guesses.items()}
+        best = min(self.guesses.values(), key=lambda guess: guess.bits)
+        costs["real_search"] = self._search(best, self.setting.limit)
+        self._pair(best)
+
+        if forgeries:
+            opened = sum(bool(target.place(target.candidates(row))) for row in dossier.forgeries)
+            self.found.forgeries = opened, len(forgeries)
+            costs["forgeries"] = replay(target, dossier.forgeries)
+            costs["hill_climbing_from_forgeries"] = climb(target, forgeries, rng)
+        for name, hint in HINTS.items():
+            if len(getattr(dossier, hint.field)):
+                model = crowd.informed(self.base, hint, dossier)(self.setting.weights[name])
+                guess = target.guess([Guide(model)])
+                costs[name] = guess.bits
+                self._search(guess, min(self.setting.limit, HINTED_LIMIT))
+
+    def _search(self, guess: Guess, limit: int) -> float | None:
+        real = self.target.search(guess.guide.model, limit)
+        self.found.checks.append((guess.rank, real, limit))
+        return None if real is None else real + guess.guide.turns
+
+    def _pair(self, best: Guess) -> None:
+        profile, protocol = self.setting.profile, self.setting.protocol
+        own = pairs.second_of(self.dossier, profile, protocol)
+        others = [s for d in self.crowd.alike if (s := pairs.second_of(d, profile, protocol))]
+        if own and others:
+            drift = pairs.drift_model(self.crowd, others)
+            self.found.links = pairs.link_scores(
+                self.target.matrix, self.base, drift, [own, *others]
+            )
+            if len(self.target.checks):
+                self.found.losses = pairs.combined_losses(self.target, best, drift, own)
+
+    def knowing(self, broken: dict[str, Floats]) -> float:
+        """The cost of guessing this writing, once others by the same hand are known."""
+        shift = self.crowd.same_hand(self.base, broken)
+        guides = [Guide(self.base), *(guess.guide for guess in self.guesses.values())]
+        moved = (g._replace(model=g.model._replace(mean=g.model.mean + shift)) for g in guides)
+        return self.target.guess(moved).bits

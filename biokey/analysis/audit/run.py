@@ -1,0 +1,177 @@
+"""Attack every enrollment of a corpus, and set the costs beside the claims."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from math import ceil, log2
+from typing import Any
+
+import numpy as np
+
+from biokey.analysis.audit.attacks import BLIND, SEEN, Findings, Setting, Task, Verdict, attack
+from biokey.analysis.audit.dossier import collect
+from biokey.analysis.audit.models import tune
+from biokey.analysis.corpus import Corpus, Writing
+from biokey.analysis.det import ErrorCurve
+from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
+from biokey.analysis.parallel import SERIAL, Runner
+from biokey.analysis.rates import Rate, rate, spread
+from biokey.errors import InvalidArgument, InvalidCorpus
+from biokey.hashing.catalog import ProfileLike
+from biokey.ink.model import Ink
+
+SEARCH_BITS = 20  # The most, and the default: a wider search would need gigabytes.
+SHARE = 0.95  # Of the enrollments, for which the claim has to hold.
+LEAST_WRITERS = 3
+_TUNING_TARGETS = 16
+_STARTS = 40
+
+
+def audit(
+    corpus: Corpus,
+    profile: ProfileLike | CrossValidation = None,
+    protocol: Protocol | None = None,
+    *,
+    search_bits: int = SEARCH_BITS,
+    runner: Runner = SERIAL,
+) -> dict[str, Any]:
+    """What each attack costs someone who holds the helper data and the device secret.
+
+    The real search stops after 2 ** search_bits guesses. The result is `biokey audit --json`'s.
+    """
+    if not 1 <= search_bits <= SEARCH_BITS:
+        raise InvalidArgument(f"the real search runs to between 2^1 and 2^{SEARCH_BITS} guesses")
+    if len(corpus.writers) < LEAST_WRITERS:
+        raise InvalidCorpus(f"the attacker learns from other writers: {LEAST_WRITERS} are needed")
+    plan = Plan(corpus, profile, protocol or Protocol())
+    verdicts: list[Verdict | None] = []
+    for fold in plan.folds(runner):
+        tasks = [
+            Task(kinds, writings, [_starts(corpus, writing) for writing in writings])
+            for kinds, by_writer in plan.keys.items()
+            for writer, writings in by_writer.items()
+            if writer in fold.tested
+        ]
+        dossiers = collect(corpus, fold.profile, runner)
+        attacked = {(w.writer, w.kind) for task in tasks for w in task.writings}
+        targets = [dossier for dossier in dossiers if (dossier.writer, dossier.kind) in attacked]
+        # Forged writings come first, since the models of a forgery are tuned on them.
+        targets.sort(key=lambda dossier: not len(dossier.forgeries))
+        sample = targets[:: ceil(len(targets) / _TUNING_TARGETS)]
+        (weights,) = runner.map(
+            "attacker's models", partial(tune, dossiers, fold.profile), [sample]
+        )
+        setting = Setting(fold.profile, plan.protocol, dossiers, weights, 2**search_bits)
+        verdicts += runner.map("attacks", partial(attack, setting), tasks)
+
+    enrolled = [verdict for verdict in verdicts if verdict]
+    if not enrolled:
+        raise InvalidCorpus("every enrollment was refused: attack them anyway with --min-bits 0")
+    found = [(verdict.writer, each) for verdict in enrolled for each in verdict.writings]
+    findings = [each for _, each in found]
+    return {
+        **plan.describe(),
+        "search_bits": search_bits,
+        "refused": len(verdicts) - len(enrolled),
+        **_claims(enrolled),
+        "each_writing_bits": spread([each.cheapest for each in findings]),
+        "kinds": {
+            k: _claims(vs) for k in plan.keys if (vs := [v for v in enrolled if v.kinds == k])
+        },
+        "attacks": {
+            name: _attack(found, name, search_bits)
+            for name in BLIND | SEEN
+            if any(name in each.costs for each in findings)
+        },
+        "skilled_forgers": rate([(writer, *each.forgeries) for writer, each in found]),
+        "search_check": _search_check(findings),
+        "linking": _linking(found),
+        "combining_loss_bits": {
+            name: spread([each.losses[name] for each in findings if each.losses])
+            for name in max((each.losses for each in findings), key=len)
+        },
+        "enrollments": [_enrollment(verdict) for verdict in enrolled],
+    }
+
+
+def _starts(corpus: Corpus, target: Writing) -> list[Ink]:
+    others = [writing for writing in corpus.writings if writing.writer != target.writer]
+    others.sort(key=lambda writing: writing.kind != target.kind)
+    return [writing.genuine[0] for writing in others[:_STARTS]]
+
+
+def _share(results: Sequence[tuple[str, bool]]) -> Rate:
+    return rate([(writer, int(result), 1) for writer, result in results])
+
+
+def margin(claims: Sequence[float], costs: Sequence[float]) -> float | None:
+    """The bits to take off every claim so that `SHARE` of them hold. Below 0, there is room.
+
+    A claim of 0 cannot fail, and says nothing about room. None if nearly all claims are 0.
+    """
+    excess = sorted(c - cost if c else -np.inf for c, cost in zip(claims, costs, strict=True))
+    needed = excess[ceil(SHARE * len(excess) - 1e-9) - 1]
+    return None if needed == -np.inf else ceil(10 * needed - 1e-9) / 10
+
+
+def _claims(verdicts: Sequence[Verdict]) -> dict[str, Any]:
+    claims, costs = [v.claim for v in verdicts], [v.cheapest for v in verdicts]
+    return {
+        "handwriting_bits": spread(claims),
+        "cheapest_attack_bits": spread(costs),
+        "claim_holds": _share([(v.writer, v.claim <= v.cheapest) for v in verdicts]),
+        "margin_bits": margin(claims, costs),
+    }
+
+
+def _attack(found: Sequence[tuple[str, Findings]], name: str, search_bits: int) -> dict[str, Any]:
+    costs = [(writer, each.costs[name]) for writer, each in found if name in each.costs]
+    return {
+        "has_seen_the_writing": name in SEEN,
+        "first_guess": _share([(w, bits is not None and bits < 0.5) for w, bits in costs]),
+        "opened": _share([(w, bits is not None and bits <= search_bits) for w, bits in costs]),
+        "bits": spread([bits for _, bits in costs if bits is not None]),
+    }
+
+
+def _search_check(findings: Sequence[Findings]) -> dict[str, Any]:
+    checks = [check for each in findings for check in each.checks]
+    both = [(computed, real) for computed, real, _ in checks if real is not None]
+    expected = [real is not None for computed, real, limit in checks if computed <= log2(limit)]
+    return {
+        "searches": len(checks),
+        "found": len(both),
+        "computed_within_limit": len(expected),
+        "of_those_found": sum(expected),
+        "real_less_computed_bits": spread([real - computed for computed, real in both]),
+        "computed_and_real_bits": np.round(both, 2).tolist(),
+    }
+
+
+def _linking(found: Sequence[tuple[str, Findings]]) -> dict[str, Any]:
+    results = {}
+    for name in max((each.links for _, each in found), key=len):
+        scores = [(writer, each.links[name]) for writer, each in found if each.links]
+        curve = ErrorCurve([row[0] for _, row in scores])
+        for _, row in scores:
+            curve.add_impostors(row[1:])
+        results[name] = {
+            "equal_error_rate": curve.eer,
+            "pairs_of_other_writers": curve.impostor_count,
+            "picked_out": _share([(writer, row[0] < min(row[1:])) for writer, row in scores]),
+        }
+    return results
+
+
+def _enrollment(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "writer": verdict.writer,
+        "kinds": verdict.kinds,
+        "handwriting_bits": verdict.claim,
+        "cheapest_attack_bits": round(verdict.cheapest, 2),
+        "writings": [
+            {name: None if bits is None else round(bits, 2) for name, bits in each.costs.items()}
+            for each in verdict.writings
+        ],
+    }
