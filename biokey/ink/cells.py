@@ -1,10 +1,11 @@
 """The values in a spreadsheet's cells, however the locale spells them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
@@ -16,37 +17,39 @@ _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark 
 _SPELLING = str.maketrans({"\u2212": "-", "\xa0": "", "\u202f": "", "\u2019": "", "'": ""})
 _SPACED = re.compile(r"(?<=\d) (?=\d{3}(?!\d))")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]")
+_SHORTEST_ID = 16  # A label this long is a random identifier, though it may start with a digit.
 _YES = "true yes y t on down pendown contact touch start begin began pressed"
 _NO = "false no n f off up penup air hover end ended cancel released"
 _STATES = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _STATES |= dict.fromkeys(["move", "moved", "drag", "stationary"], np.nan)
 
 
-def decimal_mark(columns: Sequence[Sequence[str]], separator: str, fail: Fail) -> str:
+def decimal_mark(columns: Mapping[str, Sequence[str]], separator: str, fail: Fail) -> str:
     """The file's decimal mark. The other mark can then only group thousands."""
-    doubtful = None
-    for column in columns:
-        if _DATE.match(column[0]):
-            continue
-        for row, cell in enumerate(column):
-            if "," not in cell and "." not in cell:
-                continue
-            mark = max(",.", key=cell.rfind)
-            if not _GROUPED[mark].fullmatch(cell):
-                return mark
-            if cell.count(mark) > 1:
-                return _other(mark)
-            if doubtful is None and (mark == "," or separator == ";"):
-                doubtful = row, cell, mark, column
-    if doubtful is None:
+    doubts: dict[str, list[int]] = {name: [] for name in columns}
+    for name, column in columns.items():
+        for row, cell in enumerate(() if _DATE.match(column[0]) else column):
+            if "," in cell or "." in cell:
+                mark = max(",.", key=cell.rfind)
+                if not _GROUPED[mark].fullmatch(cell):
+                    return mark
+                if cell.count(mark) > 1:
+                    return _other(mark)
+                doubts[name].append(row)
+    name = next((name for name, rows in doubts.items() if rows), None)
+    if name is None:
         return "."
-    row, cell, mark, column = doubtful
-    if separator == ";" and all(mark in other for other in column):
-        return mark  # Three decimals throughout.
+    cell = columns[name][doubts[name][0]]
+    mark = max(",.", key=cell.rfind)
+    # If whole columns have three decimals, x and y alike, a misreading changes only the size.
+    whole = all(len(rows) in (0, len(columns["x"])) for rows in doubts.values())
+    harmless = whole and len(doubts["x"]) == len(doubts["y"])
+    if (mark, separator) == (".", ",") or (harmless and (mark == "." or separator == ";")):
+        return mark
     raise fail(
-        row,
+        doubts[name][0],
         f"in {excerpt(cell)}, '{mark}' may mark decimals or thousands: "
-        "save the file with decimal points and no thousands separators",
+        "save the file with commas between columns, and no thousands separators",
     )
 
 
@@ -91,13 +94,26 @@ def states(cells: Sequence[str], name: str, fail: Fail) -> Floats:
             problem = f"the {name} value {excerpt(cell)} is neither 1 or 0, nor down or up"
             raise fail(cells.index(cell), problem) from None
     values = np.array([0.0, *(meanings[cell] for cell in cells)])
-    return values[np.maximum.accumulate(np.arange(len(values)) * ~np.isnan(values))][1:]
+    return _fill_down(values, ~np.isnan(values))[1:]
 
 
-def labels(cells: Sequence[str]) -> Floats:
-    """A number for each distinct label, and -1 for an empty or negative one."""
-    codes = {cell: float(code) for code, cell in enumerate(dict.fromkeys(cells))}
-    return np.array([codes[cell] if cell and cell[0] != "-" else -1.0 for cell in cells])
+def labels(cells: Sequence[str], name: str, fail: Fail) -> Floats:
+    """A number for each label, which is a number or a word throughout, and -1 for none."""
+    distinct = [cell for cell in dict.fromkeys(cells) if cell]
+    if any(cell.lstrip("-")[:1].isdigit() for cell in distinct) and all(
+        len(cell) < _SHORTEST_ID for cell in distinct
+    ):
+        values = numbers([cell.replace(",", ".") or "-1" for cell in cells], ".", name, fail)
+    else:
+        codes = {cell: float(code) for code, cell in enumerate(distinct)}
+        values = np.array([codes.get(cell, -1.0) for cell in cells])
+    filled = np.array([bool(cell) for cell in cells])
+    # A sheet may give each label just once, on the first row of its stroke.
+    return _fill_down(values, filled) if filled.sum() == len(distinct) else values
+
+
+def _fill_down(values: Floats, known: NDArray[np.bool_]) -> Floats:
+    return values[np.maximum.accumulate(np.arange(len(values)) * known)]
 
 
 def _other(mark: str) -> str:

@@ -1,5 +1,8 @@
 """CSV and TSV files with a header."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 
 from biokey.arrays import Floats, Ints
@@ -12,6 +15,7 @@ from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS, Flags, Reco
 from biokey.ink.timing import JITTER
 
 _CHANNELS = ("x", "y", "t", "pressure", "azimuth", "altitude")
+_THREE_DIGITS = re.compile(r"\.\d{3}(?!\d)")
 
 
 def parse(lines: Lines) -> Recording | None:
@@ -23,8 +27,9 @@ def parse(lines: Lines) -> Recording | None:
     rows = lines.filled[first:]
     check_count(len(rows))
     separator = None if header.separator == " " else header.separator
-    # Between semicolons, 1.234 may be a whole number: the careful path decides.
-    table = plain_table(rows, len(header.cells), separator) if separator != ";" else None
+    # Where commas are free to mark decimals, 1.234 may be a whole number: `cells` decides.
+    doubtful = separator not in (",", None) and _THREE_DIGITS.search("\n".join(rows))
+    table = None if doubtful else plain_table(rows, len(header.cells), separator)
     units = dict(header.units)
     if table is None:
         columns = _columns(lines, first, header, units)
@@ -55,14 +60,12 @@ def _locate(lines: list[str]) -> tuple[Header, int] | None:
     if found and found[1] < len(lines):
         header, first = found
         below = split(lines[first], header.separator)
-        if len(below) == len(header.cells) and not any(map(str.isdigit, lines[first][:200])):
-            named = (f"{a} ({b})" for a, b in zip(header.cells, below, strict=True))
-            with_units = describe(tuple(name[:200] for name in named), header.separator)
-            if (
-                with_units.positions == header.positions
-                and with_units.units.get("t") in MILLISECONDS
-            ):
-                return with_units, first + 1
+        if len(below) == len(header.cells) and not any(map(str.isdigit, lines[first])):
+            named = (f"{a} ({b.strip(' -()[]')})" for a, b in zip(header.cells, below, strict=True))
+            with_units = describe(tuple(named), header.separator)
+            if with_units.positions == header.positions:
+                units = {role: header.units[role] or u for role, u in with_units.units.items()}
+                return replace(header, units=units), first + 1
     return found
 
 
@@ -76,11 +79,13 @@ def _columns(lines: Lines, first: int, header: Header, units: dict[str, str]) ->
     rows, indices, width = [], [], len(header.cells)
     needed = max(header.positions.values()) + 1
     for index, line in enumerate(lines.filled[first:], first):
-        if line.startswith("#") or line == lines.filled[first - 1]:
-            continue
         row = split(line, header.separator)
+        # A spreadsheet's error, such as #N/A, is no comment.
+        comment = line.startswith("# ") or (line.startswith("#") and len(row) < needed)
+        if comment or line == lines.filled[first - 1]:
+            continue
         if len(row) < needed or "".join(row[width:]).strip():
-            raise lines.error(index, f"{len(row)} values under a header of {width} columns")
+            raise lines.error(index, f"the header has {width} columns and this row {len(row)}")
         rows.append(row)
         indices.append(index)
     if not rows:
@@ -91,11 +96,13 @@ def _columns(lines: Lines, first: int, header: Header, units: dict[str, str]) ->
 
     texts = {role: [row[at].strip() for row in rows] for role, at in header.positions.items()}
     texts = {role: text for role, text in texts.items() if role in ("x", "y") or any(text)}
-    mark = cells.decimal_mark([texts[r] for r in _CHANNELS if r in texts], header.separator, fail)
+    mark = cells.decimal_mark(
+        {r: texts[r] for r in _CHANNELS if r in texts}, header.separator, fail
+    )
     columns = {}
     for role, text in texts.items():
         if role in ("stroke", "pointer"):
-            columns[role] = cells.labels(text)
+            columns[role] = cells.labels(text, role, fail)
         elif role == "tool":
             columns[role] = np.array([cell.lower() in ("pen", "stylus") for cell in text], float)
         elif role not in _CHANNELS:

@@ -9,7 +9,6 @@ from biokey.errors import InvalidInk
 from biokey.ink.lines import excerpt
 from biokey.ink.recording import MILLIMETRES
 
-_MAX_LENGTH = 4000
 _PLACE = "(pos|position|coord|coords|coordinate|axis|client|page|offset|screen|pen|point|raw)?"
 _NAMES = {
     "x": f"{_PLACE}x{_PLACE}",
@@ -32,6 +31,10 @@ _TIME_UNITS = {
     "us": "[uμ]s|usecs?|micros|microseconds?",
     "ns": "ns|nanos|nanoseconds?",
 }
+_ROLE, _TIME_UNIT = (
+    re.compile("|".join(f"(?P<{key}>{pattern})" for key, pattern in patterns.items()))
+    for patterns in (_NAMES, _TIME_UNITS)
+)
 _OTHER_UNITS = {*MILLIMETRES, "px", "pixel", "pixels", "deg", "degrees", "rad", "up", "down"}
 
 
@@ -54,7 +57,7 @@ def split(line: str, separator: str) -> list[str]:
 
 def find_header(line: str) -> Header | None:
     """The header, if this line names an x and a y column."""
-    if len(line) > _MAX_LENGTH or "y" not in line.lower():
+    if "y" not in line.lower():
         return None
     for separator in ",;\t| ":
         cells = tuple(split(line.lstrip("#"), separator))
@@ -92,19 +95,20 @@ def _role(cell: str) -> tuple[str, str]:
     """What a column holds and its unit, each "" if unknown. 'Time (s)' and 'timeS' are alike."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
     last = words[-1] if words else ""
-    time_unit = _lookup(_TIME_UNITS, last)
+    time_unit = _lookup(_TIME_UNIT, last)
     if time_unit and len(words) == 1:
         return ("t", time_unit) if len(last) > 1 else ("", "")
     if time_unit or last in _OTHER_UNITS:
-        role = _lookup(_NAMES, "".join(word for word in words[:-1] if word != "in"))
+        role = _lookup(_ROLE, "".join(word for word in words[:-1] if word != "in"))
         if role in ("x", "y", "t", "azimuth", "altitude"):
             return role, time_unit or last
-    if role := _lookup(_NAMES, "".join(words)):
+    if role := _lookup(_ROLE, "".join(words)):
         return role, ""
     # A remark in brackets, as in 'Pressure (0-1)'. On time it is a unit that we do not know.
     name, *remark = re.split(r"[(\[]", cell, maxsplit=1)
     return (_role(name)[0], remark[0].strip(")] ")) if remark else ("", "")
 
 
-def _lookup(patterns: dict[str, str], word: str) -> str:
-    return next((key for key, pattern in patterns.items() if re.fullmatch(pattern, word)), "")
+def _lookup(choices: re.Pattern[str], word: str) -> str:
+    match = choices.fullmatch(word)
+    return (match and match.lastgroup) or ""

@@ -2,32 +2,33 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
+from biokey.ink.limits import MAX_LINE
 from biokey.ink.lines import plain_table
 
 _NUMBER = r"[-+]?\s*+(?:#[0-9A-Fa-f]++|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)"
 _VALUE = re.compile(rf"""\s*+(?:([!'"]?)\s*+({_NUMBER}|[TF*?])|\S)""")
-_LONGEST_POINT = 2000
+_SPACES = re.compile(r"[\r\n]\s*+")
 
 
 def decode(text: str, regular: int, defaults: Sequence[float]) -> Floats:
     """A row for each point. The channels past `regular` are intermittent, and may be left out."""
-    points = text.strip().removesuffix(",").replace("\n", " ").replace("\r", " ").split(",")
+    points = _SPACES.sub(" ", text).strip().removesuffix(",").split(",")
     if points == [""]:
         return np.empty((0, len(defaults)))
+    if max(map(len, points)) > MAX_LINE:
+        raise InvalidInk(f"a point has more than {MAX_LINE:,} characters: are the commas missing?")
     table = plain_table(points, len(defaults)) if points[0].strip() else None
     if table is not None:
         return table
     values, rows = list(defaults), []
     orders, last, speeds = ["!"] * len(values), list(defaults), [0.0] * len(values)
     for number, point in enumerate(points, 1):
-        point = point.strip()
-        tokens = _VALUE.findall(point) if len(point) < _LONGEST_POINT else _first_tokens(point)
+        tokens = _VALUE.findall(point.strip())
         if not regular <= len(tokens) <= len(values):
             raise InvalidInk(f"point {number} does not have the {regular} values of its format")
         for channel, (prefix, token) in enumerate(tokens):
@@ -47,10 +48,6 @@ def decode(text: str, regular: int, defaults: Sequence[float]) -> Floats:
                 values[channel] += speeds[channel]
         rows.append(values.copy())
     return np.array(rows)
-
-
-def _first_tokens(point: str) -> list[tuple[str, ...]]:
-    return [match.groups("") for match in islice(_VALUE.finditer(point), _LONGEST_POINT)]
 
 
 def _number(token: str, point: int) -> float:

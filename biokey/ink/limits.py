@@ -6,6 +6,7 @@ MAX_BYTES = 10_000_000
 MAX_POINTS = 200_000
 MAX_MILLISECONDS = 600_000
 MAX_CHANNELS = 32
+MAX_LINE = 4000  # Characters in a row of a table, or in a point of an InkML trace.
 MAX_DEPTH = 64  # Of XML elements. Office nests about 10.
 MAX_VALUE = 1e15  # Epoch milliseconds fit, and squares are far from overflow.
 

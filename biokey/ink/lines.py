@@ -6,7 +6,7 @@ import numpy as np
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
-from biokey.ink.limits import MAX_POINTS, check_count
+from biokey.ink.limits import MAX_LINE, MAX_POINTS, check_count
 
 _FILLER = ' \t,;|"'  # A spreadsheet saves an empty row as its separators.
 MAX_TITLE_LINES = 100
@@ -20,6 +20,10 @@ class Lines:
         filled = (line for line in filter(None, self._all) if line.strip(_FILLER))
         self.filled = list(islice(filled, MAX_POINTS + MAX_TITLE_LINES + 1))
         check_count(len(self.filled) - MAX_TITLE_LINES)
+        longest = max(self.filled, key=len, default="")
+        if len(longest) > MAX_LINE:
+            problem = f"more than {MAX_LINE:,} characters, which no ink format has on one line"
+            raise self.error(self.filled.index(longest), problem)
 
     def error(self, index: int, problem: str) -> InvalidInk:
         numbers = (number for number, line in enumerate(self._all, 1) if line.strip(_FILLER))

@@ -130,17 +130,18 @@ def _table(stroke: ArrayLike, number: int, names: tuple[str, ...]) -> Floats:
     if isinstance(stroke, Sequence):
         check_count(len(stroke))
     try:
-        table = np.asarray(stroke)
-    except ValueError:
-        raise InvalidInk(f"the points of stroke {number} differ in length") from None
+        table = np.asarray(stroke, dtype=np.float64)
+    except (ValueError, TypeError, OverflowError):
+        problem = "differ in length, or hold something that is not a number"
+        raise InvalidInk(f"the points of stroke {number} {problem}") from None
     if table.ndim and not len(table):
         return table
-    if table.ndim != 2 or table.dtype.kind not in "iuf":
-        raise InvalidInk(f"stroke {number} is not a list of points, each a row of finite numbers")
+    if table.ndim != 2:
+        raise InvalidInk(f"stroke {number} is not a list of points, each a row of numbers")
     if table.shape[1] != len(names):
         hint = "the ink has no time channel" if table.shape[1] == 2 else "name them in channels"
         raise InvalidInk(
             f"the points of stroke {number} have {table.shape[1]} values "
             f"in place of {', '.join(names)}: {hint}"
         )
-    return table.astype(np.float64, copy=False)
+    return table

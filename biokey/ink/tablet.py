@@ -23,7 +23,7 @@ def parse(lines: Lines) -> Recording | None:
     filled = lines.filled
     numeric = (i for i, line in enumerate(filled[:MAX_TITLE_LINES]) if _is_row(line))
     first = next(numeric, 1)
-    header = _COUNT.fullmatch(filled[first - 1][:200]) if first else None
+    header = _COUNT.fullmatch(filled[first - 1]) if first else None
     if not header or not (_is_row(filled[first]) if first < len(filled) else not header[1]):
         return None
     rows = [row.replace(",", ".") for row in filled[first:]]

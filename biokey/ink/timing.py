@@ -30,7 +30,7 @@ def median(values: Floats) -> float:
 
 def fill_zeros(t: Floats, starts: Ints) -> Floats:
     """Interpolate the stamps that a device left at 0, as some browsers do for coalesced events."""
-    if t[1:].all() and t.max() < _DAY:
+    if t.min() < 0 or (t[1:].all() and t.max() < _DAY):
         return t
     t, ends = t.copy(), np.append(starts[1:], len(t))
     latest = np.maximum.accumulate(t)
