@@ -155,6 +155,7 @@ class MachineStore(Devices):
 
     def __init__(self) -> None:
         self.folder = places.device_folder()
+        self._fetched: dict[bytes, bytes | None] = {}  # The keychain is slow, and may prompt.
 
     def _file(self, device_id: bytes) -> DeviceFile:
         return DeviceFile(os.path.join(self.folder, f"secret-{device_id.hex()}"))
@@ -166,7 +167,8 @@ class MachineStore(Devices):
         if self._in_file(container.device_id):
             return self._file(container.device_id).find(container)
         try:
-            data = keychain.get(container.device_id.hex())
+            data = self._fetched.get(container.device_id) or keychain.get(container.device_id.hex())
+            self._fetched = {container.device_id: data}
             where = "or in the keychain"
         except keychain.NoKeychain as error:
             data, where = None, f"and {error}"
@@ -187,6 +189,7 @@ class MachineStore(Devices):
     def remove(self, device_id: bytes) -> None:
         if self._in_file(device_id):
             return self._file(device_id).remove(device_id)
+        self._fetched = {}
         keychain.delete(device_id.hex())
 
     def describe(self, device_id: bytes) -> str:

@@ -3,27 +3,22 @@
 import os
 import sys
 
+# For the keystore and for device secrets: a variable, and the folder under home if it is not set.
+_MAC = "Library/Application Support"
+_DATA, _STATE = {
+    "win32": (("APPDATA", r"AppData\Roaming"), ("LOCALAPPDATA", r"AppData\Local")),
+    "darwin": (("XDG_DATA_HOME", _MAC), ("XDG_STATE_HOME", _MAC)),
+}.get(sys.platform, (("XDG_DATA_HOME", ".local/share"), ("XDG_STATE_HOME", ".local/state")))
 
-def _folder(variable: str, *fallback: str) -> str:
+
+def _folder(variable: str, fallback: str) -> str:
     named = os.environ.get(variable, "")
-    return named if os.path.isabs(named) else os.path.join(os.path.expanduser("~"), *fallback)
+    return named if os.path.isabs(named) else os.path.join(os.path.expanduser("~"), fallback)
 
 
 def default_keystore() -> str:
-    if sys.platform == "win32":
-        base = _folder("APPDATA", "AppData", "Roaming")
-    elif sys.platform == "darwin":
-        base = _folder("XDG_DATA_HOME", "Library", "Application Support")
-    else:
-        base = _folder("XDG_DATA_HOME", ".local", "share")
-    return os.path.join(base, "biokey", "keystore")
+    return os.path.join(_folder(*_DATA), "biokey", "keystore")
 
 
 def device_folder() -> str:
-    if sys.platform == "win32":
-        base = _folder("LOCALAPPDATA", "AppData", "Local")
-    elif sys.platform == "darwin":
-        base = _folder("XDG_STATE_HOME", "Library", "Application Support")
-    else:
-        base = _folder("XDG_STATE_HOME", ".local", "state")
-    return os.path.join(base, "biokey-device")
+    return os.path.join(_folder(*_STATE), "biokey-device")

@@ -1,6 +1,5 @@
 """Help, usage errors, pipes and shell completion."""
 
-import importlib.util
 import os
 import shlex
 import subprocess
@@ -30,8 +29,6 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("name", TABLE)
 def test_every_argument_is_explained(cli, name):
-    if not importlib.util.find_spec(f"biokey.cli.{TABLE[name][0]}"):
-        pytest.skip("NOT LANDED")
     parser, _ = load(name)
     for words, each in [("", parser), *parser.actions.items()]:
         assert cli(f"{name} {words} --help").text.startswith(f"usage: biokey {name}")

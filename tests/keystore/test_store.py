@@ -83,6 +83,14 @@ def test_several_keystores_on_one_machine(machine, keystore, tmp_path):
     assert Keystore().fingerprint == first.store.fingerprint
 
 
+def test_the_usual_folders(machine, monkeypatch, tmp_path):
+    monkeypatch.delenv("BIOKEY_KEYSTORE")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    store = create().store
+    assert store.path == str(tmp_path / "home/.local/share/biokey/keystore")
+    assert store.device_secret_place.startswith(str(tmp_path / "state/biokey-device/secret-"))
+
+
 def test_a_linked_keystore_stays_linked(keystore, tmp_path):
     create()
     (tmp_path / "link").symlink_to(keystore)
