@@ -30,6 +30,10 @@ class ErrorCurve:
         )
         np.add.at(self._impostors, cells, 1)
 
+    def merge(self, other: ErrorCurve) -> None:
+        """Add the impostors that a curve of the same genuine distances has counted."""
+        self._impostors += other._impostors
+
     @property
     def genuine_count(self) -> int:
         return int(self._genuine.sum())

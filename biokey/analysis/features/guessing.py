@@ -17,7 +17,7 @@ _OTHERS = 100  # Writers set against each one. More would make the cost quadrati
 def guess_rates(writers: Sequence[Sequence[Enrolled]]) -> Floats:
     """For each feature, how often one guess from the interval matrix finds the hash component.
 
-    The attacker knows the other writers' enrollments, and takes the best of three guesses: their
+    The attacker knows the other writers' enrollments, and takes the best of three guesses: the
     commonest component; the commonest among those whose offset is, like the victim's, 0 or not,
     which exploits clamping at zero; and the interval of the victim's grid that holds most of them.
     """
@@ -26,17 +26,18 @@ def guess_rates(writers: Sequence[Sequence[Enrolled]]) -> Floats:
     vectors = np.array([each.vector for each in known])
     clamped = np.array([each.matrix.offsets == 0 for each in known])
     hits = np.zeros((3, vectors.shape[1]))
+    # The victim counts here. Left out, it would tip every near tie against its own component.
+    usual = _commonest(np.array([each.vector for enrollments in writers for each in enrollments]))
     for writer, enrollments in enumerate(writers):
         others = _others(writer, len(writers))
         abstentions = 2**40 + others[:, None]  # Each differs, and sorts after any real vote.
         for each in enrollments:
             alike = clamped[others] == (each.matrix.offsets == 0)
             votes = (
-                vectors[others],
                 np.where(alike, vectors[others], abstentions),
                 each.matrix.hash(centers[others]),
             )
-            hits += (np.array([_commonest(v) for v in votes]) == each.vector) / len(enrollments)
+            hits += (np.array([usual, *map(_commonest, votes)]) == each.vector) / len(enrollments)
     # No corpus can show that a guess succeeds for fewer than one of its writers.
     rates: Floats = np.clip(hits.max(axis=0), 1, len(writers)) / len(writers)
     return rates
@@ -64,4 +65,4 @@ def _commonest(votes: Ints) -> Ints:
     row = np.arange(len(ordered))[:, None]
     starts = np.diff(ordered, axis=0, prepend=ordered[:1]) != 0
     run = row - np.maximum.accumulate(row * starts, axis=0)
-    return ordered[run.argmax(axis=0), np.arange(ordered.shape[1])]
+    return np.take_along_axis(ordered, run.argmax(axis=0, keepdims=True), axis=0).ravel()

@@ -126,7 +126,7 @@ class Analysis:
         if not own:
             example = self.writers[0].writer
             raise InvalidArgument(f"no writer {writer!r} was analyzed: names are like {example!r}")
-        return np.array(own, np.int64).max(axis=0)
+        return np.asarray(np.max(own, axis=0), np.int64)
 
     def as_json(self, *, per_writer: bool = False) -> dict[str, Any]:
         def describe(summary: Summary) -> dict[str, Any]:

@@ -94,7 +94,8 @@ def run_splits(
     profile: Profile, splits: Splits, writer: int, rows: Ints
 ) -> tuple[Tally, list[Enrolled]]:
     """The tally of one writer's splits, and the first few enrollments."""
-    tally, kept = Tally.empty(rows.shape[1]), []
+    tally = Tally.empty(rows.shape[1])
+    kept: list[Enrolled] = []
     order = splits.of(len(rows), writer)
     for block in np.array_split(order, -(-len(order) // 256)):
         enrolled, tests = rows[block[:, : splits.enrolled]], rows[block[:, splits.enrolled :]]

@@ -55,13 +55,17 @@ def fuse(
             pairs.append(pair)
         else:
             left_out.append(f"{' with '.join(pair)}: fewer than two writers have both")
+    if len(singles) == 1:  # With one table, the workers share its writers.
+        tables = [_multi_algorithmic(profile, features, runner)]
+    else:
+        tables = list(runner.map("distances", partial(_multi_algorithmic, profile), singles))
     return FusionResults(
         corpus=corpus.name,
         profile=profile.name,
         trained_on_corpus=corpus.name in profile.trained_on,
         feature_count=len(profile.features.names),
         reason=reason,
-        kinds=list(runner.map("distances", partial(_multi_algorithmic, profile), singles)),
+        kinds=tables,
         pairs=list(runner.map("pairs", partial(_multi_semantic, profile), pairs)) if pairs else [],
         left_out=left_out,
     )
@@ -85,7 +89,7 @@ def calibrate(
     features = _features(usable(corpus, TEST.start, kinds)[0], profile, runner, TEST.start)
     if len(_common(features)) < 2 or features.keys() != set(kinds or corpus.kinds):
         raise InvalidCorpus(f"fewer than two writers have {TEST.start} samples of each writing")
-    return _bench(profile, features, distances).calibrated(weighting)
+    return _bench(profile, features, distances, runner).calibrated(weighting)
 
 
 def _choose_profile(writings: list[Writing]) -> tuple[Profile, str]:
@@ -112,15 +116,19 @@ def _common(features: _ByWriter) -> list[str]:
     return [writer for writer in first if all(writer in other for other in rest)]
 
 
-def _bench(profile: Profile, features: _ByWriter, distances: Sequence[str]) -> Bench:
+def _bench(
+    profile: Profile, features: _ByWriter, distances: Sequence[str], runner: Runner = SERIAL
+) -> Bench:
     writers = _common(features)
     arrays = {kind: np.array([rows[w] for w in writers]) for kind, rows in features.items()}
-    return Bench(profile, arrays, distances)
+    return Bench(profile, arrays, distances, runner)
 
 
-def _multi_algorithmic(profile: Profile, features: _ByWriter) -> KindResults:
+def _multi_algorithmic(
+    profile: Profile, features: _ByWriter, runner: Runner = SERIAL
+) -> KindResults:
     (kind,) = features
-    bench = _bench(profile, features, list(DISTANCES))
+    bench = _bench(profile, features, list(DISTANCES), runner)
     keys = [(kind, name) for name in DISTANCES]
     fusions = {key[1]: bench.fusion([key]) for key in keys}
     fusions |= {name: bench.fusion(keys, name) for name in WEIGHTINGS}

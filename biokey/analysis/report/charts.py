@@ -43,7 +43,7 @@ def bars(caption: str, labels: Sequence[str], series: Mapping[str, ArrayLike], y
         upright = max(map(len, labels), default=0) * len(labels) > 110
         axes.set_xticks(places, map(_literal, labels), rotation=90 * upright, fontsize=8)
     else:
-        axes.set_xlabel("rank")
+        axes.set_xlabel("rank, from the lowest")
     axes.grid(visible=False, axis="x")
     return _block(caption, axes, list(series) if len(series) > 1 else [])
 
@@ -52,7 +52,10 @@ def det(caption: str, curves: Curves) -> str:
     """False non-match against false match rate, on normal deviate scales."""
     axes = _axes("false match rate (%)", "false non-match rate (%)", width=5.6, height=5)
     for n, (matches, misses) in enumerate(curves.values()):
-        axes.plot(_deviate(matches), _deviate(misses), linestyle="-" if n < 4 else "--")
+        # Accepting nothing lies at infinity, and a line towards it would show rates never seen.
+        points = np.array([matches, misses], float)
+        xs, ys = map(_deviate, points[:, points[1] < 1])
+        axes.plot(xs, ys, linestyle="-" if n < 4 else "--", marker="." if len(xs) < 60 else "")
     ticks, labels = _deviate(_DET_TICKS), [f"{100 * tick:g}" for tick in _DET_TICKS]
     axes.set_xticks(ticks, labels)
     axes.set_yticks(ticks, labels)

@@ -47,7 +47,7 @@ class PaperFeatures:
         # Absurd coordinates may overflow. They end at the limit, like any feature that is too big.
         with np.errstate(over="ignore", invalid="ignore"):
             values = _table_1(ink, steps) + (_pen_features(ink, steps) if needs_pen else [])
-        kept = np.nan_to_num(np.array(values)[np.flatnonzero(self.mask)])
+        kept: Floats = np.nan_to_num(np.array(values)[np.flatnonzero(self.mask)])
         return np.floor(np.clip(kept, 0, FEATURE_LIMIT - 1) + 0.5).astype(np.int64)
 
 

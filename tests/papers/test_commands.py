@@ -1,0 +1,119 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import biokey
+from biokey.cli.main import main
+
+ANALYZE = ["analyze", "--profile", "vielhauer2004", "--splits", "5"]
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*words):
+        status = main([*map(str, words), "--jobs", "1", "--quiet"])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_analyze_lists_each_feature_for_each_kind(run, folder):
+    results = json.loads(run(*ANALYZE, folder, "--json")[1])
+    assert [feature["index"] for feature in results["features"]] == list(range(1, 51))
+    kinds = {each["kind"]: len(each["features"]) for each in results["kinds"]}
+    assert kinds == {"signature": 50, "word": 50}
+    assert "per_writer" not in results
+    assert run(*ANALYZE, folder)[1].count("segment count") == 3
+
+
+def test_analyze_saves_the_variant_that_it_measured(run, folder, tmp_path):
+    path = tmp_path / "my.profile"
+    saving = ["--select", "low", "--errors", "2", "--writer", "w1", "--save-profile", path]
+    results = json.loads(
+        run(*ANALYZE, folder, "--kinds", "word", "--json", "--per-writer", *saving)[1]
+    )
+    kept = [feature for feature in results["features"] if feature["significance"] != "none"]
+    profile = biokey.load_profile(path)
+    assert profile.features.names == tuple(feature["name"] for feature in kept)
+    own = results["per_writer"][1]["tolerances"]
+    assert profile.intervals.tolerances.tolist() == [own[each["index"] - 1] for each in kept]
+    assert profile.code.errors == 2
+    assert json.loads(run("fuse", folder, "--profile", path, "--json")[1])["feature_count"] == len(
+        kept
+    )
+    assert "exists" in run(*ANALYZE, folder, *saving)[2]
+
+
+def test_fuse_says_which_features_it_used(run, folder):
+    status, out, _ = run("fuse", folder)
+    assert status == 0
+    assert "the 50 features of vielhauer2004" in out
+    assert "+ word" in out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["fuse", "--kinds", "pin"], "has no 'pin'"),
+        (["fuse", "--tolerance", "-1"], "whole percentages"),
+        (["fuse", "--profile", "scheidat2008"], "azimuth"),
+        ([*ANALYZE, "--select", "low"], "--save-profile"),
+        ([*ANALYZE, "--coverage", "99"], "coverage"),
+        ([*ANALYZE, "--samples", "1"], "at least 3"),
+        (["analyze", "--save-profile", "unwritten.profile"], "papers' profiles"),
+    ],
+)
+def test_bad_options_get_one_line(run, folder, words, cause):
+    status, out, error = run(*words, folder)
+    assert (status, out, error.count("\n")) == (2, "", 1)
+    assert cause in error
+
+
+@pytest.mark.parametrize("command", ["analyze", "fuse"])
+def test_a_bad_file_is_named(run, folder, tmp_path, command):
+    copy = shutil.copytree(folder, tmp_path / "corpus")
+    (copy / "w3/word/4.json").write_text("{")
+    status, _, error = run(command, copy)
+    assert status == 2
+    assert "w3/word/4.json" in error
+
+
+def test_only_a_report_needs_matplotlib(folder, tmp_path):
+    script = (
+        "import sys; sys.modules['matplotlib'] = None; "
+        "from biokey.cli.main import main; sys.exit(main())"
+    )
+    command = [sys.executable, "-c", script, "fuse", folder, "--jobs", "1"]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+    failed = subprocess.run([*command, "--report", tmp_path / "r.html"], capture_output=True)
+    assert failed.returncode == 2
+    assert b"'plot' extra" in failed.stderr
+
+
+def test_reports_load_nothing_and_keep_names_as_text(run, folder, tmp_path):
+    name = "<img src=x onerror=alert(1)> $^$ 字"
+    copy = shutil.copytree(folder, tmp_path / "corpus")
+    for place in copy.glob("*/word"):
+        place.rename(place.with_name(name))
+    figures = ["Figure 2", "Figure 4", "Figure 5", "Figure 6a", "Figure 6b", "Figure 7", "DET"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        events = []
+        page.on("request", lambda request: events.append(request.url))
+        page.on("console", lambda message: events.append(message.text))
+        for command, captions in ((ANALYZE, figures), (["fuse"], ["DET"])):
+            report = tmp_path / f"{command[0]}.html"
+            assert run(*command, copy, "--report", report)[0] == 0
+            events.clear()
+            page.goto(report.as_uri())
+            assert events == [report.as_uri()]
+            assert page.locator("img, script").count() == 0
+            assert page.locator("td", has_text=name).count() > 0
+            assert page.locator("svg text", has_text=name).count() > 0
+            for caption in captions:
+                chart = page.locator("figure", has_text=caption).first.locator("svg")
+                assert chart.bounding_box()["height"] > 200
