@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
+from biokey.ink.contacts import Flags
 from biokey.ink.lines import excerpt
 
 Fail = Callable[[int, str], InvalidInk]  # From a row's index and its problem.
@@ -112,7 +112,7 @@ def labels(cells: Sequence[str], name: str, fail: Fail) -> Floats:
     return _fill_down(values, filled) if filled.sum() == len(distinct) else values
 
 
-def _fill_down(values: Floats, known: NDArray[np.bool_]) -> Floats:
+def _fill_down(values: Floats, known: Flags) -> Floats:
     return values[np.maximum.accumulate(np.arange(len(values)) * known)]
 
 

@@ -1,14 +1,44 @@
-"""Telling the pen from a palm or a second finger. Every test is relative to the ink's own size."""
+"""Telling writing from hover, a palm or a second finger, whatever the ink's place and size."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidInk
 from biokey.ink.timing import JITTER
 
+Flags = NDArray[np.bool_]
+
 _RESTING = 0.1  # A contact rests if it spans at most this share of the largest stroke.
 _LEAP = 0.25  # A share of the whole ink's size that no pen crosses and recrosses in JITTER ms.
 _LEAST_RETURNS = 3
+
+
+def long_runs(flags: Flags) -> Flags:
+    """Those of the set flags that stand in a run of three or more."""
+    padded = np.concatenate([[False] * 2, flags, [False] * 2])
+    middle = padded[:-2] & padded[1:-1] & padded[2:]
+    return middle[:-2] | middle[1:-1] | middle[2:]
+
+
+def without_hover(points: Floats, starts: Ints, pressure: Floats) -> tuple[Floats, Ints]:
+    """Cut strokes where the pressure is gone.
+
+    Pens report none for a point or two as they land, or for a whole light stroke: those stay.
+    """
+    lifted = pressure <= 0
+    if not long_runs(lifted).any():
+        return points, starts
+    begins = np.zeros(len(points), bool)
+    begins[starts] = True
+    pressed = np.logical_or.reduceat(~lifted, starts)[np.cumsum(begins) - 1]
+    # A gap before each stroke keeps runs from reaching across strokes.
+    rows = np.arange(len(points)) + np.cumsum(begins)
+    spaced = np.zeros(rows[-1] + 1, bool)
+    spaced[rows] = lifted & pressed
+    hovering = long_runs(spaced)[rows]
+    begins[1:] |= hovering[:-1]
+    return points[~hovering], np.flatnonzero(begins[~hovering])
 
 
 def in_order(t: Floats, starts: Ints) -> bool:

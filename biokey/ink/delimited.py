@@ -8,10 +8,11 @@ import numpy as np
 from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidInk
 from biokey.ink import cells
+from biokey.ink.contacts import Flags
 from biokey.ink.header import Header, describe, find_header, split
 from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, excerpt, plain_table
-from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS, Flags, Recording, long_runs
+from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS, Recording
 from biokey.ink.timing import JITTER
 
 _CHANNELS = ("x", "y", "t", "pressure", "azimuth", "altitude")
@@ -137,13 +138,8 @@ def _strokes(columns: dict[str, Floats], jitter: float) -> Recording:
         touching &= flag != 0
     elif "up" in columns:
         touching &= columns["up"] == 0
-    elif "pressure" in columns and (columns["pressure"] > 0).any():
-        lifted = columns["pressure"] <= 0
-        if "stroke" in columns and begins is not None:
-            # Pens report no pressure for a point or two as they land, or for a whole light stroke.
-            pressed = np.logical_or.reduceat(~lifted, np.flatnonzero(begins))
-            lifted = long_runs(lifted & pressed[np.cumsum(begins) - 1])
-        touching &= ~lifted
+    elif "stroke" not in columns and "pressure" in columns and (columns["pressure"] > 0).any():
+        touching &= ~(columns["pressure"] <= 0)
     return Recording({r: columns[r] for r in _CHANNELS if r in columns}, begins, touching)
 
 

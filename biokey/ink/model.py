@@ -85,6 +85,10 @@ def assemble(points: Floats, starts: Ints, names: Sequence[str]) -> Ink:
         flaw = "out of range" if np.isfinite(points[row, column]) else "not a finite number"
         raise InvalidInk(f"the {channels[column]} of point {row + 1} is {flaw}")
     points, starts = _without_duplicates(points, starts)
+    if "pressure" in channels:
+        points, starts = contacts.without_hover(
+            points, starts, points[:, channels.index("pressure")]
+        )
     if len(points) < 2:
         raise InvalidInk("the ink has only one point")
     first_stamps = points[starts, 2]

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from numbers import Real
 from typing import IO, Literal
 
 import numpy as np
@@ -16,7 +17,7 @@ from biokey.ink.recording import MILLISECONDS, Recording
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
-_JSON = re.compile(r'\s*+(\{|\[\s*+([\[\]{"\d-]|$))')
+_JSON = re.compile(r"\s*+(\{|\[\s*+([\[\]{]|-?[\d.]++\s*+,|$))")
 
 
 def read_ink(
@@ -32,7 +33,7 @@ def read_ink(
     `rate` is the points a second of a file without time stamps. `time_unit` and `y_axis`
     overrule what the format says. Raises `InvalidInk`, also for a path that cannot be read.
     """
-    if rate is not None and not (isinstance(rate, int | float) and 0 < rate < math.inf):
+    if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
         raise InvalidArgument("the rate must be a positive number of points a second")
     if time_unit not in (None, *MILLISECONDS):
         raise InvalidArgument("the time unit must be s, ms, us or ns")

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
+from biokey.ink.contacts import Flags
 from biokey.ink.limits import check_count
 from biokey.ink.model import Ink, assemble
 from biokey.ink.timing import median
-
-Flags = NDArray[np.bool_]
 
 MILLISECONDS = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 DEGREES = {"deg": 1.0, "rad": 180 / np.pi}
@@ -70,13 +68,6 @@ def mark(lengths: list[int]) -> Flags:
     begins = np.zeros(sum(lengths) + 1, bool)
     begins[np.cumsum([0, *lengths])] = True
     return begins[:-1]
-
-
-def long_runs(flags: Flags) -> Flags:
-    """Those of the set flags that stand in a run of three or more."""
-    padded = np.concatenate([[False] * 2, flags, [False] * 2])
-    middle = padded[:-2] & padded[1:-1] & padded[2:]
-    return middle[:-2] | middle[1:-1] | middle[2:]
 
 
 def _lifts(x: Floats, y: Floats, t: Floats) -> Flags:

@@ -6,9 +6,10 @@ import numpy as np
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
+from biokey.ink.contacts import long_runs
 from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, first_flawed, plain_table
-from biokey.ink.recording import Recording, long_runs
+from biokey.ink.recording import Recording
 from biokey.ink.timing import looks_like_seconds, median
 
 _COUNT = re.compile(r"\s*(\S+\s+)?([0-9]{1,12})\s*")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from biokey import Ink, InvalidInk
-from tests.ink.files import EPOCH, STEP, assert_same_writing, ink_of, scribble
+from tests.ink.files import EPOCH, STEP, assert_same_writing, ink_of, scribble, with_hover
 
 
 def times(*stamps):
@@ -32,13 +32,13 @@ def test_exact_repairs(stamps, repaired):
     assert times(*stamps) == repaired
 
 
-@pytest.mark.parametrize("tick", [15.625, 50])
-def test_a_coarse_clock_loses_no_point_and_keeps_the_pace(tick):
+@pytest.mark.parametrize(("tick", "error"), [(15.625, 0.1), (50, 0.1), (100, 0.4)])
+def test_a_coarse_clock_loses_no_point_and_keeps_the_pace(tick, error):
     strokes = scribble(1)
     ink = ink_of(restamped(strokes, lambda t: t // tick * tick))
     assert_same_writing(ink, ink_of(strokes), milliseconds=tick)
     steps = np.concatenate([np.diff(stroke[:, 2]) for stroke in ink.strokes])
-    assert np.median(abs(steps - STEP)) < 0.1 * STEP
+    assert np.median(abs(steps - STEP)) < error * STEP
 
 
 def test_epoch_time_and_events_delivered_twice_change_nothing():
@@ -56,6 +56,15 @@ def test_zero_stamps_among_epoch_time_are_filled_even_at_the_start():
 def test_a_resting_pen_and_a_dot_are_kept_and_an_empty_stroke_is_not():
     ink = Ink.from_strokes([[(1, 1, 0), (1, 1, 9), (2, 2, 18)], [], [(5, 5, 90)]])
     assert [len(stroke) for stroke in ink.strokes] == [3, 1]
+
+
+def test_hover_is_cut_out_but_a_landing_and_a_light_stroke_are_not():
+    strokes = scribble()
+    assert Ink.from_strokes([with_hover(strokes)], ["pressure"]) == Ink.from_strokes(
+        strokes, ["pressure"]
+    )
+    strokes[0][-2:, 3] = strokes[1][:2, 3] = strokes[2][:, 3] = 0
+    assert_same_writing(Ink.from_strokes(strokes, ["pressure"]), ink_of(strokes))
 
 
 @pytest.mark.parametrize("place", [0, 1, 4])

@@ -55,7 +55,7 @@ def test_the_caller_states_what_the_file_does_not():
     "text",
     [
         "x,y,t\n1.5,2000,0\n3,4,10",
-        "# x y t\n1.5 2000 0\n3 4 10",
+        "[2024-01-02] log\n# x y t\n1.5 2000 0\n3 4 10",
         'Pen x and y\n\n"T","Y","X"\n"0","2000","1,5"\n,,\n"10","4","3"\n# end',
         "sep=;\nx;y;t;\n1,5;2.000;0;\n3;4;10;",
         "x\ty\tt\n1.5\t2,000\t0\nx\ty\tt\n3\t4\t10",
