@@ -119,7 +119,8 @@ def _thefts(facts: dict[str, Any], own: Strength | None) -> list[str]:
     rated = f", plus {own.bits_if_seen:g} of passphrase" if own and own.bits_if_seen else ""
     seen = f"0 bits of handwriting{rated}. A forger can try without limit"
     if figures:
-        seen += f", and {figures['forgery_rate']:.1%} of skilled forgeries opened at the first try"
+        rate = figures["forgery_rate"]
+        seen += f". Against one signature, {rate:.1%} of skilled forgeries got in at the first try"
     if not facts["passphrase"]:
         seen += ". A passphrase would stand in their way: run 'biokey passphrase'."
     else:

@@ -6,6 +6,7 @@ import pexpect
 import pytest
 
 from biokey import Keystore
+from biokey.extractor import figures
 from biokey.keystore import phrase
 from tests.keystore.helpers import BIOKEY, create, ink, tree
 
@@ -87,6 +88,13 @@ def test_inspect(cli, derived):
     assert f"{strength.handwriting_bits:g} bits: about" in cli("inspect --unlock --ink a1").text
     assert "has seen you write" in cli("inspect").text
     cli(f"inspect --fingerprint {'0' * 32}").refused(2, "not the expected")
+
+
+def test_a_locked_inspect_quotes_the_population(cli, derived, monkeypatch):
+    monkeypatch.setattr(figures, "population_figures", lambda _: figures.Figures(31, 9, 0.125, "X"))
+    text = " ".join(cli("inspect").text.split())
+    assert "31 bits for the median writer (2 billion guesses), and 9 or fewer" in text
+    assert "12.5% of skilled forgeries" in text
 
 
 def test_secrets(cli, derived):
