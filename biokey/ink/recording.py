@@ -12,6 +12,9 @@ from biokey.ink.model import Ink, assemble
 from biokey.ink.timing import median
 
 MILLISECONDS = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+# Milliseconds between strokes where a file tells nothing of them. SVC2004's median is about this,
+# and no pause at all is further from any real writer's.
+_USUAL_PAUSE = 100.0
 DEGREES = {"deg": 1.0, "rad": 180 / np.pi}
 MILLIMETRES = {"m": 1000.0, "cm": 10.0, "mm": 1.0, "in": 25.4, "pt": 25.4 / 72, "pc": 25.4 / 6}
 
@@ -59,6 +62,11 @@ class Recording:
                 "give it with biokey convert --rate HZ, or rate= in Python"
             )
         t = np.arange(len(self.columns["x"])) * (1000 / rate) + self.waited
+        hovers = self.touching is not None and not self.touching.all()
+        if self.begins is not None and not (
+            hovers or np.any(self.waited) or np.any(self.not_before)
+        ):
+            t += _USUAL_PAUSE * np.cumsum(self.begins)
         delayed: Floats = t + np.maximum.accumulate(self.not_before - t).clip(0)
         return delayed
 

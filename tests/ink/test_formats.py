@@ -44,6 +44,7 @@ def test_sources(tmp_path):
 
 def test_the_caller_states_what_the_file_does_not():
     assert rows("x,y\n1,2\n3,4", rate=50, y_axis="up") == [[[1, -2, 0], [3, -4, 20]]]
+    assert rows("x,y,stroke\n1,2,0\n3,4,1", rate=50) == [[[1, 2, 0]], [[3, 4, 120]]]
     assert rows("x,y,t\n1,2,0\n3,4,0", rate=50) == [[[1, 2, 0], [3, 4, 20]]]
     assert rows("x,y,t\n1,2,0\n3,4,0.01", time_unit="s", rate=50) == [[[1, 2, 0], [3, 4, 10]]]
     for options in ({"rate": 0}, {"rate": np.nan}, {"time_unit": "h"}, {"y_axis": "left"}):
