@@ -85,6 +85,6 @@ def spread(values: Sequence[float]) -> Spread | None:
     if not values:
         return None
     least, p5, p10, median, p90, most = (
-        np.percentile(values, [0, 5, 10, 50, 90, 100]).round(1).tolist()
-    )
+        np.percentile(values, [0, 5, 10, 50, 90, 100]).round(1) + 0.0
+    ).tolist()  # No -0.0.
     return Spread(of=len(values), min=least, p5=p5, p10=p10, median=median, p90=p90, max=most)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from biokey.arrays import Floats
 from biokey.ink.model import Ink
@@ -21,7 +22,7 @@ _PLAN, _GENUINE, _FORGED = range(3)  # Separate random streams.
 class _Plan(NamedTuple):
     """What the hand means to do in one stroke. All but `targets` have a row per movement."""
 
-    targets: Floats  # Complex, x + iy.
+    targets: NDArray[np.complex128]  # x + iy.
     bends: Floats  # The angle that each arc turns through.
     gaps: Floats  # Seconds until the next movement starts.
     spreads: Floats  # The lognormal's sigma.
@@ -94,7 +95,7 @@ class SyntheticWriter:
         return Ink.from_strokes(strokes)
 
 
-def _trace(plan: _Plan, tempo: float) -> Floats:
+def _trace(plan: _Plan, tempo: float) -> NDArray[np.complex128]:
     """The pen's position, as x + iy, at each tick of one stroke."""
     onsets = np.cumsum(plan.gaps) - plan.gaps
     ticks = np.arange(0.1, onsets[-1] + 0.26, PERIOD_MS / 1000 / tempo)
@@ -104,5 +105,5 @@ def _trace(plan: _Plan, tempo: float) -> Floats:
     z = np.log(age / 0.18) / plan.spreads
     done = (1 + np.tanh(0.7979 * z + 0.0357 * z**3)) / 2
     along_arc = np.expm1(1j * plan.bends * done) / np.expm1(1j * plan.bends)
-    path: Floats = plan.targets[0] + along_arc @ np.diff(plan.targets)
+    path: NDArray[np.complex128] = plan.targets[0] + along_arc @ np.diff(plan.targets)
     return path

@@ -76,7 +76,7 @@ class Crowd:
         return float((matrix.diagonal() / self._unit**2).sum()) + 1e-9
 
     def _sized(self, matrix: Floats) -> Floats:
-        return matrix * self._size / self._trace(matrix)
+        return matrix * (self._size / self._trace(matrix))
 
     def gaussian(self, weights: Floats) -> Gaussian:
         """Seven weights use the corpus alone. An eighth blends in the profile's own model."""

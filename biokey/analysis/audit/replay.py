@@ -27,7 +27,7 @@ def offset_score(target: Target, features: Ints) -> Floats:
 
 
 def replay(target: Target, features: Ints) -> float | None:
-    """Try every ink, best score first. Each earlier ink is charged one guess, not its whole list."""
+    """Try every ink, best score first. Each earlier ink is charged as only one guess."""
     ordered = features[np.argsort(-offset_score(target, features))]
     wrong = (target.matrix.hash(ordered) != target.truth).sum(axis=1)
     for index in sorted(np.argsort(wrong, kind="stable")[:DECODED]):
@@ -37,18 +37,19 @@ def replay(target: Target, features: Ints) -> float | None:
 
 
 def climb(target: Target, starts: Sequence[Ink], rng: np.random.Generator) -> float | None:
-    """Deform ink, and keep each change that brings it nearer to some vector with the parity.
+    """Deform ink, and keep each change that fits the offsets and the parity better.
 
-    Scoring is free, so only the candidates of the inks that are kept count as guesses.
+    Scoring is free. The candidates of the inks that were kept are guessed first, then the rest.
     """
 
     def judge(ink: Ink) -> tuple[float, list[Ints]]:
         features = target.profile.features.extract(ink)
         found = target.candidates(features)
-        nearest = found[0] if found else target.matrix.hash(features)
-        return target.matrix.misfit(features, nearest) + (not found), found
+        by_parity = target.matrix.misfit(features, found[0]) if found else 1.0
+        return by_parity - float(offset_score(target, features[None])[0]) / 2, found
 
-    guessed: set[bytes] = set()
+    kept: list[Ints] = []
+    dropped: list[Ints] = []
     for start in sorted(starts, key=lambda ink: judge(ink)[0])[:RESTARTS]:
         best, least = start, np.inf
         for step in range(STEPS):
@@ -57,10 +58,16 @@ def climb(target: Target, starts: Sequence[Ink], rng: np.random.Generator) -> fl
                 misfit, found = judge(ink)
             except InvalidInk:  # Deformed past a limit.
                 continue
-            if misfit < least:
-                best, least = ink, misfit
-                place = target.place(found)
-                guessed.update(vector.tobytes() for vector in found[:place])
-                if place:
-                    return log2(len(guessed))
-    return None
+            if misfit >= least:
+                dropped += found
+                continue
+            best, least = ink, misfit
+            kept += found
+            if target.place(found):
+                return _cost(target, kept)
+    return _cost(target, kept + dropped)
+
+
+def _cost(target: Target, guesses: Sequence[Ints]) -> float | None:
+    place = target.place({vector.tobytes(): vector for vector in guesses}.values())
+    return log2(place) if place else None

@@ -39,7 +39,7 @@ def _sentences(results: Mapping[str, Any]) -> list[str]:
         lines.append(f"First-guess break: the population's mean opens {broken} writings at once.")
     lines.append(
         f"The real search found the vector in {check['found']} of {check['searches']} runs, and in "
-        f"{check['of_those_found']} of the {check['computed_within_limit']} computed to be in reach."
+        f"{check['of_those_found']} of the {check['computed_within_limit']} computed as in reach."
     )
     if results["skilled_forgers"]["of"]:
         lines.append(

@@ -1,0 +1,121 @@
+import json
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import biokey
+from biokey.analysis.audit import dossier, replay
+from biokey.analysis.audit.counting import Gaussian
+from biokey.analysis.audit.models import Crowd, Guide
+from biokey.analysis.audit.pairs import Second, combined_losses
+from biokey.analysis.audit.run import audit, margin
+from biokey.analysis.audit.tables import as_text
+from biokey.analysis.audit.target import Target
+from biokey.analysis.audit.variations import from_picture, varied
+from biokey.analysis.corpus import Corpus, load_corpus
+from biokey.analysis.evaluate.protocol import Protocol, extract
+from biokey.analysis.parallel import SERIAL
+from biokey.cli.main import main
+from biokey.hashing.intervals import IntervalMatrix
+from tests.audit.conftest import synthetic_corpus
+
+
+@pytest.fixture(autouse=True)
+def _small_effort(monkeypatch):
+    monkeypatch.setattr(dossier, "MADE", 24)
+    monkeypatch.setattr(replay, "STEPS", 5)
+
+
+def target_of(matrix, truth):
+    profile = biokey.load_profile()
+    return Target(profile, matrix, profile.code.parity(truth), truth)
+
+
+def test_the_command_runs_every_attack(folder, tmp_path, capsys):
+    report = tmp_path / "report.html"
+    options = "--json --jobs 1 --writers 2 --search-bits 8 --report"
+    assert main(["audit", str(folder), *options.split(), str(report)]) == 0
+    results = json.loads(capsys.readouterr().out)
+    assert len(results["attacks"]) == 14
+    assert results["attacks"]["other_writers"]["opened"]["count"] == 0
+    assert results["linking"]["same_width"]["picked_out"]["count"] == 2
+    for each in results["enrollments"]:
+        (costs,) = each["writings"]
+        assert costs["picture"] < each["cheapest_attack_bits"] <= costs["corpus_gaussian"]
+    assert "<svg" in report.read_text()
+    assert "<b>made" not in report.read_text()
+    assert "Bits lost by combining" in as_text(results)
+
+
+def test_a_writing_that_another_writer_shares_falls_to_replay(corpus):
+    first, *rest = corpus.writings
+    twin = replace(first, writer="twin", genuine=first.genuine[6:])
+    results = audit(Corpus("twins", [first, twin, *rest]), None, Protocol(writers=1), search_bits=4)
+    assert results["attacks"]["other_writers"]["first_guess"]["count"] == 1
+    assert results["cheapest_attack_bits"]["max"] == 0
+    assert results["margin_bits"] == results["handwriting_bits"]["max"] > 0
+    assert results["claim_holds"]["count"] == 0
+
+
+def test_the_attacker_learns_nothing_from_the_target(corpus):
+    profile = biokey.load_profile()
+    other = synthetic_corpus(5).writings[4]
+    swapped = Corpus("swapped", [replace(other, writer="pen0"), *corpus.writings[1:]])
+    crowds = []
+    for each in (corpus, swapped):
+        dossiers = dossier.collect(each, profile, SERIAL)
+        crowds.append(Crowd(dossiers, dossiers[0], profile))
+    assert np.array_equal(crowds[0].made, crowds[1].made)
+    assert np.array_equal(*(crowd.gaussian(np.ones(7)).covariance for crowd in crowds))
+
+
+def test_one_of_two_writings_costs_what_the_weaker_does():
+    corpus = synthetic_corpus(3, ("a", "b"), samples=7)
+    protocol = Protocol(writings=2, require=1, writers=1)
+    results = audit(corpus, None, protocol, search_bits=4)
+    assert results["cheapest_attack_bits"]["min"] == results["each_writing_bits"]["min"]
+    assert results["each_writing_bits"]["min"] < results["each_writing_bits"]["max"]
+
+
+def test_climbing_opens_what_its_start_does_not(corpus, monkeypatch):
+    monkeypatch.setattr(replay, "STEPS", 150)
+    profile, inks = biokey.load_profile(), corpus.writings[0].genuine
+    target = target_of(*profile.intervals.fit(extract(profile, inks[:6])))
+    rng = np.random.default_rng(0)
+    starts = (varied(inks[7], rng, n / 50) for n in range(1, 300))
+    shut = (ink for ink in starts if replay.replay(target, extract(profile, [ink])) is None)
+    assert any(replay.climb(target, [start], rng) is not None for start in islice(shut, 5))
+
+
+def test_a_picture_holds_no_timing(corpus):
+    ink = corpus.writings[0].genuine[0]
+    slow = biokey.Ink.from_strokes(
+        [np.column_stack([s[:, :2], s[:, 2] ** 1.1]) for s in ink.strokes]
+    )
+    assert from_picture(slow) == from_picture(ink)
+
+
+def test_two_widths_leak_as_a_vernier_and_one_width_does_not():
+    size, rng = len(biokey.load_profile().features.names), np.random.default_rng(0)
+    center, drift = rng.normal(0, 300, size).astype(int), rng.normal(0, 20, size).astype(int)
+    matrix = IntervalMatrix.around(center, np.full(size, 301))
+    target = target_of(matrix, matrix.hash(center))
+    alone = target.guess([Guide(Gaussian(np.zeros(size), 300**2 * np.eye(size)))])
+    losses = combined_losses(target, alone, 20**2 * np.eye(size), Second(matrix, center + drift, 0))
+    assert losses["same_width"] < 3
+    assert losses["widths_20_percent_apart"] > size  # Over a bit for each component.
+
+
+def test_the_margin_is_the_least_that_makes_95_percent_hold():
+    assert margin([10.0] * 20, [0, 7, *[12] * 18]) == 3
+    assert margin([10.0] * 20, [0, *[12] * 19]) == -2
+    assert margin([0.0] * 20, [5] * 20) is None
+
+
+def test_the_2004_scheme_falls_to_the_first_guess(shared):
+    corpus = load_corpus(shared / "corpora" / "svc2004-task1")
+    results = audit(corpus, "vielhauer2004", Protocol(writers=6), search_bits=4)
+    assert results["attacks"]["population_mean"]["first_guess"]["count"] >= 2
+    assert "First-guess break" in as_text(results)

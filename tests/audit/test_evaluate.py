@@ -1,0 +1,148 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import biokey
+from biokey.analysis.corpus import Corpus
+from biokey.analysis.evaluate import conditions, trial
+from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
+from biokey.analysis.evaluate.run import evaluate
+from biokey.analysis.parallel import SERIAL
+from biokey.analysis.rates import rate, wilson
+from biokey.cli.main import main
+from biokey.ink.synthetic import SyntheticWriter
+from tests.audit.conftest import synthetic_corpus
+
+
+def counts(observed):
+    return observed["count"], observed["of"]
+
+
+def test_counts_equal_those_of_the_public_calls(corpus):
+    # The second writer hands in the first one's ink, and the third a sample of something else.
+    first, second, third, fourth = corpus.writings
+    second = replace(second, genuine=[*second.genuine[:8], first.genuine[8]])
+    third = replace(third, genuine=[SyntheticWriter(77).sample(0), *third.genuine[1:]])
+    writings = [first, second, third, fourth]
+    results = evaluate(Corpus("mixed", writings))
+
+    def opens(helper, ink):
+        try:
+            return bool(biokey.reproduce(helper, ink, device_secret=bytes(32)))
+        except biokey.NoMatch:
+            return False
+
+    owner = others = forgers = 0
+    for writing in (first, second, fourth):
+        helper = biokey.enroll(
+            writing.genuine[:6], device_secret=bytes(32), stretch=biokey.Stretch.TESTING
+        ).helper
+        owner += sum(opens(helper, ink) for ink in writing.genuine[6:])
+        forgers += sum(opens(helper, ink) for ink in writing.forgeries)
+        others += sum(opens(helper, i) for w in writings if w is not writing for i in w.genuine[6:])
+    assert counts(results["one_try"]) == (owner, 9) == (8, 9)
+    assert counts(results["other_writers"]) == (others, 27) == (1, 27)
+    assert counts(results["skilled_forgers"]) == (forgers, 6)
+    assert counts(results["three_tries"]) == (3, 3)
+    assert counts(results["refused"]) == (1, 4)
+    assert counts(results["conditions"]["scaled 4"]) == (8, 9)
+    assert counts(results["devices"]["finger"]["one_try"]) == (5, 6)
+    assert results["wrong_keys"] == 0
+
+
+def test_a_wrong_key_would_be_counted(corpus, monkeypatch):
+    monkeypatch.setattr(trial, "search", lambda *_: (bytes(32), {}))
+    results = evaluate(corpus, protocol=Protocol(writers=1))
+    assert results["wrong_keys"] > 0
+    assert results["one_try"]["count"] == 0
+
+
+@pytest.mark.parametrize("require", [None, 2])
+def test_several_writings(require):
+    corpus = synthetic_corpus(2, ("a", "b", "c"), samples=7)
+    results = evaluate(corpus, protocol=Protocol(writings=3, require=require))
+    assert list(results["kinds"]) == ["a + b + c"]
+    assert counts(results["one_try"]) == (2, 2)
+    assert counts(results["other_writers"]) == (0, 2)
+
+
+def test_later_samples_are_enrolled_and_never_tried(corpus):
+    assert Protocol(later=True).split(corpus.writings[0]) == ([0, 1, 2, 5, 6, 7], [3, 4, 8])
+
+
+def test_narrow_intervals_lock_the_owner_out(corpus):
+    narrow, usual = evaluate(corpus, None, Protocol(writers=2), widths=(0.1, 1))["curve"]
+    assert narrow["one_try"]["count"] < usual["one_try"]["count"]
+
+
+def test_figures_from_a_training_corpus_say_so(corpus):
+    seen = replace(corpus, name=biokey.load_profile().trained_on[0])
+    head = Plan(seen, None, Protocol()).describe()
+    assert not head["unseen_writers"]
+    assert "not from unseen writers" in head["notes"][0]
+    assert Plan(corpus, None, Protocol()).describe()["unseen_writers"]
+
+
+def test_folds_never_train_on_a_tested_writer_even_under_another_name(corpus, monkeypatch):
+    monkeypatch.setattr("biokey.analysis.train.train", lambda corpora, **_: corpora)
+    copy = Corpus("copy", [replace(w, writer=f"alias of {w.writer}") for w in corpus.writings])
+    folds = list(Plan(corpus, CrossValidation([copy], 2), Protocol()).folds(SERIAL))
+    assert sorted(writer for fold in folds for writer in fold.tested) == sorted(corpus.writers)
+    for (trained,), tested, _ in folds:
+        assert trained.writers == [f"alias of {w}" for w in corpus.writers if w not in tested]
+
+
+def test_changed_ink_has_the_stated_rate_and_spacing(corpus):
+    ink = corpus.writings[0].genuine[0]
+    fast = conditions.CONDITIONS["resampled at 240 Hz"](ink)
+    assert np.median(np.diff(fast.channel("t"))) == pytest.approx(1000 / 240, abs=0.01)
+    thin = conditions.thinned(ink)
+    assert (np.ptp(thin.points[:, :2], axis=0) <= (400.01, 160.01)).all()
+    for stroke in thin.strokes:
+        steps = np.diff(stroke, axis=0)
+        assert (np.hypot(steps[:, 0], steps[:, 1]) > 5).all()
+        assert (steps[:-1, 2] >= 16).all()
+
+
+def test_intervals_allow_for_writers_who_fail_together():
+    assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)  # Newcombe's example.
+    even = rate((str(n), 90, 100) for n in range(10))
+    lumped = rate((str(n), 100 * bool(n), 100) for n in range(10))
+    assert even["interval"] == pytest.approx(wilson(900, 1000))
+    assert lumped["interval"][0] < 0.75
+    assert rate([("a", 0, 100)])["interval"][1] > 0.03
+    assert rate([])["rate"] is None
+
+
+def test_the_command_prints_json_and_writes_a_page(folder, tmp_path, capsys):
+    report = tmp_path / "report.html"
+    assert main(["evaluate", str(folder), "--json", "--report", str(report), "--jobs", "2"]) == 0
+    out, err = capsys.readouterr()
+    assert counts(json.loads(out)["one_try"]) == (12, 12)
+    assert "enrollments 4/4" in err
+    assert "<svg" in report.read_text()
+    assert "<b>made" not in report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--samples 9", "--samples"),
+        ("--kinds word", "no writing named 'word'"),
+        ("--writings 2", "at most 1"),
+        ("--require 2", "require is 1 to 1"),
+        ("--later", "later sitting"),
+        ("--folds 9", "folds are 2 to 4"),
+        ("--folds 2 --profile vielhauer2004", "leave out --profile"),
+        ("--profile scheidat2008", "channel"),
+        ("--profile vielhauer2004 --curve", "no single width"),
+        ("--report missing/report.html", "cannot write"),
+    ],
+)
+def test_bad_options_get_one_line(folder, capsys, options, message):
+    assert main(["evaluate", str(folder), "--quiet", "--jobs", "1", *options.split()]) == 2
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
