@@ -59,14 +59,13 @@ class Tab:
         scale = (0.7 * room / extent).min()
         corner = [box["x"], box["y"]] + (room - scale * extent) / 2
         start = time.time()
-        events = []
         for stroke in ink.strokes:
             places = corner + scale * (stroke[:, :2] - low)
             rows = np.column_stack([places, start + stroke[:, 2] / 1000]).tolist()
-            phases = [0] + [1] * (len(rows) - 1) + [2]
-            for phase, row in zip(phases, [*rows, rows[-1]], strict=True):
-                events.append(input_event(pointer, phase, *row))
-        await asyncio.gather(*(self.devtools.send(*event) for event in events))
+            # One phase at a time, since in DevTools a lift can overtake the moves before it.
+            for phase, part in enumerate([rows[:1], rows[1:], rows[-1:]]):
+                events = [input_event(pointer, phase, *row) for row in part]
+                await asyncio.gather(*(self.devtools.send(*event) for event in events))
 
     async def painted(self):
         """How many of the canvas's pixels hold ink."""

@@ -175,8 +175,12 @@ async def test_a_dot_shows_and_fading_hides_ink_without_losing_it(pad):
 async def test_a_canvas_without_a_css_size_keeps_its_size_on_a_dense_screen(pad):
     metrics = {"width": 800, "height": 600, "deviceScaleFactor": 2, "mobile": False}
     await pad.devtools.send("Emulation.setDeviceMetricsOverride", metrics)
-    await pad.page.evaluate("document.querySelector('canvas').style = ''; pad.clear()")
-    await pad.page.wait_for_timeout(200)
-    box = await pad.page.locator("canvas").bounding_box()
-    assert box["width"] == await pad.page.evaluate("document.querySelector('canvas').width") / 2
-    assert box["width"] < 800
+    sizes = await pad.page.evaluate(
+        """async () => {
+            const canvas = document.body.appendChild(document.createElement("canvas"));
+            new BiokeyPad(canvas);
+            for (let i = 0; i < 5; i++) await new Promise(requestAnimationFrame);
+            return [canvas.clientWidth, canvas.clientHeight, canvas.width, canvas.height];
+        }"""
+    )
+    assert sizes == [300, 150, 600, 300]

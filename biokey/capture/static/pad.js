@@ -36,6 +36,8 @@ globalThis.BiokeyPad = class BiokeyPad extends EventTarget {
     on(canvas, "pointerleave", (event) => this.#end(event.pointerId));
     on(canvas, "pointercancel", (event) => this.#cancel(event));
     on(canvas, "contextmenu", (event) => event.preventDefault()); // A resting pen would open it.
+    // Under load, touch-action alone lets Chromium take a stroke for a scroll, and cancel it.
+    on(canvas, "touchstart", (event) => event.cancelable && event.preventDefault());
     on(window, "keyup", (event) => event.key === "Shift" && this.#releaseShift());
     on(matchMedia("(prefers-color-scheme: dark)"), "change", () => this.#redraw());
     this.#resizes.observe(canvas);
