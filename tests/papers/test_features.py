@@ -47,6 +47,12 @@ def test_a_leftward_stroke_sets_the_error_sign():
     assert vielhauer2004().features.extract(ink)[42:44].tolist() == [1, 0]
 
 
+def test_azimuth_wraps_around():
+    rows = [(0, 0, 0, 1, 2, 50), (9, 9, 500, 1, 358, 50), (20, 5, 1000, 1, 354, 50)]
+    values = scheidat2008().features.extract(Ink.from_strokes([rows], CHANNELS))
+    assert values[54:58].tolist() == [358_000, 3266, 8000, 8000]
+
+
 def test_a_diagonal_is_drawn_without_gaps():
     ink = Ink.from_strokes([[(0, 0, 0), (160, 120, 1000)]])
     counts = vielhauer2004().features.extract(ink)[28:40]

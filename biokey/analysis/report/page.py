@@ -8,7 +8,7 @@ from html import escape
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+       max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 p { margin: .3rem 0 }
 h1 { overflow-wrap: anywhere }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccd }
@@ -16,7 +16,7 @@ figure { margin: 1.75rem 0; overflow-x: auto }
 figcaption { font-weight: 600; margin-bottom: .4rem }
 svg { max-width: 100%; min-width: 30rem; height: auto }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
-th, td { padding: .15rem .6rem; text-align: right }
+th, td { padding: .15rem .45rem; text-align: right }
 th { border-bottom: 1px solid #1c2330; vertical-align: bottom }
 td { white-space: nowrap }
 tbody tr:nth-child(even) { background: #f3f5f8 }

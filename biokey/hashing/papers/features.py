@@ -148,11 +148,13 @@ def _pixel_counts(x: Floats, y: Floats, steps: _Steps) -> list[float]:
 
 
 def _pen_features(ink: Ink, steps: _Steps) -> list[float]:
-    # Channels keep their device's units. Thousandths save 0 to 1, or radians, from rounding away.
-    signals = [1000 * ink.channel(name) for name in PEN_CHANNELS]
+    pressure, azimuth, altitude = map(ink.channel, PEN_CHANNELS)
+    azimuth = np.unwrap(azimuth, period=360)  # From 359 degrees to 1 is a small turn.
+    azimuth -= 360 * (azimuth.mean() // 360)
+    # Pressure may run from 0 to 1, so thousandths keep it from rounding away.
+    pressure = 1000 * pressure
     values: list[float] = []
-    for signal in signals:
+    for signal in (pressure, 1000 * azimuth, 1000 * altitude):
         values += [signal.mean(), signal.std(), np.ptp(signal), steps.velocity(signal)]
-    pressure = signals[0]
     peak = _per_mille(steps.t[pressure.argmax()], steps.t[-1])
     return [*values, *steps.areas(pressure), steps.maxima(pressure), peak]
