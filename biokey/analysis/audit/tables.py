@@ -35,8 +35,8 @@ def _sentences(results: Mapping[str, Any]) -> list[str]:
     if margin is not None:
         change = f"must fall by {margin}" if margin > 0 else f"could rise by {abs(margin)}"
         lines.append(f"To hold for {SHARE:.0%}, the claims {change} bits.")
-    if broken := results["attacks"]["population_mean"]["first_guess"]["count"]:
-        lines.append(f"First-guess break: the population's mean opens {broken} writings at once.")
+    if (broken := results["attacks"]["population_mean"]["first_guess"])["count"]:
+        lines.append(f"First-guess break: the population's mean opens {rate_cell(broken)}.")
     lines.append(
         f"The real search found the vector in {check['found']} of {check['searches']} runs, and in "
         f"{check['of_those_found']} of the {check['computed_within_limit']} computed as in reach."
