@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from math import comb
 
-from biokey.errors import InvalidArgument, InvalidHelper
+from biokey.errors import InvalidArgument, InvalidHelper, InvalidProfile
 from biokey.extractor.seal import HELPER_MAGIC, unseal
 from biokey.extractor.stretch import Stretch
 
@@ -15,6 +15,7 @@ MAX_WRITINGS = 5
 MAX_COMPONENTS = 1024
 MAX_NAME = 64  # Bytes of UTF-8.
 MAX_LENGTH = 2**31 - 1  # Of an interval.
+MAX_PARITY = 255  # Bytes for one writing.
 MAX_SIZE = 64 * 1024
 KEY_SIZE = 32
 CLAIM_SIZE = 4
@@ -79,13 +80,29 @@ def is_name(name: str) -> bool:
     )
 
 
+def check_storable(helper: Helper) -> None:
+    """Refuse a custom profile whose helper data could be written, and then never opened."""
+    if not is_name(helper.profile_name):
+        raise InvalidProfile(f"a profile's name is 1 to {MAX_NAME} bytes of plain text")
+    first = helper.writings[0]
+    if len(first.lengths) > MAX_COMPONENTS or len(first.parity) > MAX_PARITY:
+        raise InvalidProfile(
+            f"helper data holds at most {MAX_COMPONENTS} components "
+            f"and {MAX_PARITY} bytes of parity for a writing"
+        )
+
+
 def open_helper(data: bytes, device_secret: bytes | None) -> Helper:
     """Unseal and parse helper data. Every parameter is bounded before it is used."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise InvalidHelper(f"helper data is bytes, not {type(data).__name__}")
     if len(data) > MAX_SIZE:
         raise InvalidHelper(f"the helper data is over {MAX_SIZE} bytes long")
-    reader = _Reader(unseal(HELPER_MAGIC, bytes(data), device_secret))
+    return parse_body(unseal(HELPER_MAGIC, bytes(data), device_secret))
+
+
+def parse_body(body: bytes) -> Helper:
+    reader = _Reader(body)
     salt, profile_name, digest = reader.take(KEY_SIZE), reader.name(), reader.take(KEY_SIZE)
     *cost, require, count, size = struct.unpack(">IBBBBH", reader.take(10))
     try:

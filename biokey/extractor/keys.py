@@ -15,7 +15,7 @@ from biokey.extractor.strength import Strength
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA65PrivateKey
 
-MAX_LABEL = 1024  # Bytes of UTF-8.
+MAX_TEXT = 1024  # Bytes of UTF-8 in a label or a passphrase.
 MIN_LENGTH = 16
 
 
@@ -49,10 +49,7 @@ class Keys:
 
     def for_purpose(self, purpose: str, label: str = "", length: int = 32) -> bytes:
         """Key bytes for biokey's own layers. `purpose` is a constant, never a user's text."""
-        encoded = utf8(label, "NFC", "label")
-        if len(encoded) > MAX_LABEL:
-            raise InvalidArgument(f"a label has at most {MAX_LABEL} bytes")
-        return derive(self._secret, purpose, encoded, length)
+        return derive(self._secret, purpose, utf8(label, "NFC", "label"), length)
 
     def __repr__(self) -> str:
         return "<Keys>"
@@ -69,6 +66,20 @@ def check_length(length: int) -> None:
 def utf8(text: str, form: Literal["NFC", "NFKD"], what: str) -> bytes:
     """Text in one normal form, so that it gives the same key however it was typed."""
     try:
-        return unicodedata.normalize(form, text).encode()
-    except (TypeError, UnicodeEncodeError):
+        # Normalizing takes quadratic time at worst, and joins at most four characters into one.
+        normal = unicodedata.normalize(form, text[: 4 * MAX_TEXT + 1])
+        encoded = normal.encode()
+    except (TypeError, LookupError, UnicodeEncodeError):
         raise InvalidArgument(f"the {what} must be a string of valid Unicode") from None
+    if len(encoded) > MAX_TEXT:
+        raise InvalidArgument(f"the {what} is too long: it has at most {MAX_TEXT} bytes")
+    # A later Unicode may give such a character a normal form, and the same text another key.
+    # The emoji blocks, which grow every year, hold none that has one.
+    if any(
+        unicodedata.category(c) == "Cn" and not "\U0001f300" <= c <= "\U0001faff" for c in normal
+    ):
+        raise InvalidArgument(
+            f"the {what} has a character that is not in Unicode {unicodedata.unidata_version}, "
+            "which this Python knows"
+        )
+    return encoded

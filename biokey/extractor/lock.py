@@ -17,28 +17,31 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
 
 from biokey.arrays import Ints
-from biokey.errors import InvalidArgument
 from biokey.extractor.derivation import derive, framed, sha256
-from biokey.extractor.helper import CLAIM_SIZE, KEY_SIZE, Helper
+from biokey.extractor.helper import CLAIM_SIZE, KEY_SIZE, Helper, check_storable
 from biokey.extractor.keys import utf8
 from biokey.extractor.strength import MAX_BITS, Strength
 
-MAX_PASSPHRASE = 1024  # Bytes of UTF-8.
 TENTHS = 10  # Claims are stored in tenths of a bit, rounded down.
 
 
 def passphrase_bytes(passphrase: str | None) -> bytes:
-    encoded = utf8("" if passphrase is None else passphrase, "NFKD", "passphrase")
-    if len(encoded) > MAX_PASSPHRASE:
-        raise InvalidArgument(f"a passphrase has at most {MAX_PASSPHRASE} bytes")
-    return encoded
+    return utf8("" if passphrase is None else passphrase, "NFKD", "passphrase")
 
 
 def lock(
     helper: Helper, key: bytes, vectors: Sequence[Ints], passphrase: bytes, strength: Strength
 ) -> Helper:
     """Complete `helper` with a fresh salt, the wraps of `key`, the claim and the tag."""
-    helper = replace(helper, salt=secrets.token_bytes(KEY_SIZE))
+    salted = replace(helper, salt=secrets.token_bytes(KEY_SIZE))
+    return lock_with_salt(salted, key, vectors, passphrase, strength)
+
+
+def lock_with_salt(
+    helper: Helper, key: bytes, vectors: Sequence[Ints], passphrase: bytes, strength: Strength
+) -> Helper:
+    """For test vectors: `lock`, with the salt that `helper` has. A repeated salt repeats pads."""
+    check_storable(helper)
     wraps = tuple(
         _xor(key, _pad(helper, {i: vectors[i] for i in subset}, passphrase))
         for subset in helper.subsets
@@ -61,9 +64,14 @@ def claimed(helper: Helper, key: bytes, *, sealed: bool) -> Strength:
     return Strength(min(handwriting / TENTHS, MAX_BITS), min(passphrase / TENTHS, MAX_BITS), sealed)
 
 
-def _pad(helper: Helper, vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
+def password(vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
+    """What Argon2id stretches."""
     fields = [bytes([i]) + vectors[i].astype(">i4").tobytes() for i in sorted(vectors)]
-    stretched = helper.stretch.apply(framed(*fields, passphrase), helper.salt)
+    return framed(*fields, passphrase)
+
+
+def _pad(helper: Helper, vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
+    stretched = helper.stretch.apply(password(vectors, passphrase), helper.salt)
     return derive(stretched, "wrap", sha256(helper.header()))
 
 

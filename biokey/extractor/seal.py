@@ -29,10 +29,14 @@ def check_device_secret(device_secret: bytes | None) -> None:
 
 
 def seal(magic: bytes, body: bytes, device_secret: bytes | None) -> bytes:
+    return seal_with_salt(magic, body, device_secret, secrets.token_bytes(SALT_SIZE))
+
+
+def seal_with_salt(magic: bytes, body: bytes, device_secret: bytes | None, salt: bytes) -> bytes:
+    """For test vectors. A salt that is used twice repeats the cipher's key and nonce."""
     check_device_secret(device_secret)
     data = magic + bytes([VERSION, device_secret is not None])
     if device_secret is not None:
-        salt = secrets.token_bytes(SALT_SIZE)
         identifier, cipher = _keys(device_secret, salt)
         data += salt + identifier
         body = cipher.encrypt(NONCE, body, data)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
+from cryptography.exceptions import InternalError
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
-from biokey.errors import InvalidArgument
+from biokey.errors import BiokeyError, InvalidArgument
 
 MAX_MEMORY_KIB = 2 * 1024 * 1024  # RFC 9106's first option.
 MAX_ITERATIONS = 16
@@ -30,7 +31,8 @@ class Stretch:
 
     def __post_init__(self) -> None:
         if not (
-            1 <= self.lanes <= MAX_LANES
+            all(isinstance(n, int) for n in (self.memory_kib, self.iterations, self.lanes))
+            and 1 <= self.lanes <= MAX_LANES
             and 1 <= self.iterations <= MAX_ITERATIONS
             and 8 * self.lanes <= self.memory_kib <= MAX_MEMORY_KIB
             and self.memory_kib * self.iterations <= MAX_WORK_KIB
@@ -41,13 +43,19 @@ class Stretch:
             )
 
     def apply(self, password: bytes, salt: bytes) -> bytes:
-        return Argon2id(
+        argon2id = Argon2id(
             salt=salt,
             length=32,
             iterations=self.iterations,
             lanes=self.lanes,
             memory_cost=self.memory_kib,
-        ).derive(password)
+        )
+        try:
+            return argon2id.derive(password)
+        except (MemoryError, InternalError):  # Early releases of cryptography raise the second.
+            raise BiokeyError(
+                f"there is not enough memory: Argon2id needs {self.memory_kib >> 10} MiB"
+            ) from None
 
 
 Stretch.DEFAULT = Stretch(memory_kib=64 * 1024, iterations=3, lanes=4)
