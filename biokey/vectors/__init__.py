@@ -1,0 +1,1 @@
+"""Running test vectors against this implementation. docs/vectors.md defines their files."""

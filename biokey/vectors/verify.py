@@ -1,0 +1,145 @@
+"""Reading files of test vectors, and comparing each case with what biokey does."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from biokey.errors import BiokeyError, InvalidArgument, NoMatch, WrongDeviceSecret
+from biokey.files import read_limited
+from biokey.vectors.given import Given
+from biokey.vectors.stages import RUNNERS
+
+VERSION = 1
+MAX_FILE = 16 * 2**20
+# These errors name their own stage, within whichever call they arise.
+_STAGES: dict[type, str] = {WrongDeviceSecret: "device-secret", NoMatch: "confirm"}
+
+
+class Outcome(NamedTuple):
+    """One case's verdict. `problem` is empty if it passed."""
+
+    file: str
+    case: int
+    comment: str
+    stage: str
+    problem: str
+
+
+class Trace(NamedTuple):
+    """What a run made, each value with its stage, and where and why it stopped."""
+
+    values: dict[str, tuple[str, Any]]
+    stage: str
+    error: Exception | None
+
+
+def packaged() -> Path:
+    """The wheel's copy of the vectors, or the checkout's own."""
+    here = Path(__file__).resolve().parent
+    return here / "data" if (here / "data").is_dir() else here.parents[1] / "vectors"
+
+
+def verify(path: Path | None = None) -> Iterator[Outcome]:
+    """Run a file of vectors, or each in a folder. By default, the packaged ones."""
+    path = packaged() if path is None else path
+    paths = [path]
+    if path.is_dir():
+        found = (p for p in path.iterdir() if p.suffix.lower() == ".json")
+        paths = sorted(p for p in found if not p.stem.lower().endswith("schema"))
+    for each, file in [(each, load(each)) for each in paths]:
+        for group in file["testGroups"]:
+            for case in group["tests"]:
+                verdict = judge(file, group, case)
+                yield Outcome(each.name, case["tcId"], case.get("comment", ""), *verdict)
+
+
+def load(path: Path) -> dict[str, Any]:
+    data = read_limited(path, MAX_FILE, "a file of vectors")
+    try:
+        file: dict[str, Any] = json.loads(data)
+        if (file["algorithm"], file["version"]) != ("biokey", VERSION):
+            raise InvalidArgument(f"{path} does not hold version {VERSION} of biokey's vectors")
+        count = len([case["tcId"] for group in file["testGroups"] for case in group["tests"]])
+        stated = file["numberOfTests"]
+    except InvalidArgument:
+        raise
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InvalidArgument(f"{path} is not a file of vectors: {_cause(error)}") from None
+    if count != stated:
+        raise InvalidArgument(f"{path} has {count} cases, but its numberOfTests is {stated!r}")
+    return file
+
+
+def run(file: Mapping[str, Any], group: Mapping[str, Any], case: Mapping[str, Any]) -> Trace:
+    values, stage = {}, "input"
+    try:
+        given = Given(group.get("input", {}) | case.get("input", {}), file)
+        for step in RUNNERS[group["type"]](given):
+            if isinstance(step, str):
+                stage = step
+            else:
+                values.update({name: (stage, plain(value)) for name, value in step.items()})
+    except Exception as error:  # A malformed case may raise anything, and must not end the run.
+        return Trace(values, _STAGES.get(type(error), stage), error)
+    return Trace(values, stage, None)
+
+
+def judge(
+    file: Mapping[str, Any], group: Mapping[str, Any], case: Mapping[str, Any]
+) -> tuple[str, str]:
+    """The first stage at which biokey departs from a case, and how. Both are empty for a pass."""
+    result, expected = case.get("result"), case.get("expected", {})
+    if not isinstance(expected, dict) or result not in ("valid", "invalid"):
+        return "input", "a case needs a result of valid or invalid, and expected values by name"
+    if not (expected if result == "valid" else case.get("stage")):
+        return "input", "a valid case needs expected values, and an invalid one a stage"
+    values, stage, error = run(file, group, case)
+    for name, (made_in, value) in values.items():
+        if name in expected and not _agrees(name, value, expected[name], group.get("tolerance")):
+            return made_in, f"{name} is not the expected value"
+    if error and not isinstance(error, BiokeyError):
+        return stage, f"cannot run: {_cause(error)}"
+    if result == "valid" and error:
+        return stage, f"refused a valid case: {error}"
+    if result == "invalid" and not error:
+        return str(case["stage"]), "accepted an invalid case"
+    if error and stage != case["stage"]:
+        return str(case["stage"]), f"refused at {stage} instead: {error}"
+    if unmade := expected.keys() - values.keys():
+        return stage, f"made no value named {min(unmade)}"
+    return "", ""
+
+
+def plain(value: Any) -> Any:
+    """A value as the files spell it."""
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {name: plain(value[name]) for name in sorted(value)}
+    return value
+
+
+def _agrees(name: str, value: Any, expected: Any, tolerance: Any) -> bool:
+    try:
+        if name == "guesses":  # A case lists those that every decoder must put first.
+            return bool(value[: len(expected) or None] == expected)
+        if name in ("description", "features") and tolerance is not None:
+            return all(abs(a - b) <= tolerance for a, b in zip(value, expected, strict=True))
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return bool(value == expected)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"{error} is missing or unknown"
+    return str(error) or type(error).__name__
