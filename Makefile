@@ -1,22 +1,43 @@
 # Each target makes .venv and installs what it needs. To pick a Python: make test PYTHON=python3.13
 PYTHON ?= python3
 VENV ?= .venv
+OLD ?= python3.11
+NEW ?= python3.13
 BIN := $(VENV)/bin
 
-.PHONY: help demo test lint bench clean
+CORE := tests/extractor tests/hashing
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
+
+.PHONY: help demo test core lint vectors fuzz compat bench clean
 
 help:
 	@echo "make demo    enroll, unlock, sign and verify, on synthetic ink"
 	@echo "make test    ruff, mypy, and pytest on every core"
 	@echo "make lint    ruff and mypy alone"
+	@echo "make core    test the path from features to keys, to 100% of its branches"
+	@echo "make vectors write the test vectors again"
+	@echo "make fuzz    a million mutated helpers, keystores, ink files and profiles"
+	@echo "make compat  oldest against newest dependencies (OLD=python3.11 NEW=python3.13)"
 	@echo "make bench   time every feature (options in ARGS=...)"
 	@echo "make clean   remove $(VENV) and the caches"
 
 demo: $(VENV)/.plain
 	@$(BIN)/biokey demo
 
-test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n logical $(ARGS)
+test: lint core
+	$(PYTEST) -n logical $(CORE:%=--ignore=%) $(ARGS)
+
+core: $(VENV)/.dev
+	$(PYTEST) $(CORE) --cov
+
+vectors: $(VENV)/.plain
+	$(BIN)/python -m vectors.generator $(ARGS)
+
+fuzz: $(VENV)/.dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 nice $(BIN)/python -m tests.hardening.fuzz $(ARGS)
+
+compat:
+	$(PYTHON) tests/hardening/compat.py $(OLD) $(NEW)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

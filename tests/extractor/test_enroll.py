@@ -1,0 +1,161 @@
+"""Enrolling and unlocking one writing, and every refusal on the way."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import biokey
+from biokey import Ink, InvalidArgument, InvalidInk, InvalidProfile, NoMatch, WeakEnrollment
+from biokey.extractor.claim import handwriting_bits
+from biokey.extractor.enrollment import change_passphrase
+from biokey.extractor.figures import population_figures
+from biokey.extractor.helper import open_helper
+from biokey.hashing.catalog import BUILT_IN, DEFAULT
+from biokey.hashing.papers.profiles import vielhauer2004
+from biokey.hashing.profile_file import dumps
+from tests.extractor.common import SECRET, enroll, ink, opens, reproduce, samples
+
+
+@pytest.mark.parametrize("writer", range(1, 6))
+def test_the_owner_gets_the_key_and_others_do_not(writer):
+    made = enroll(samples(writer))
+    assert sum(opens(made, ink(writer, number)) for number in range(6, 11)) >= 4
+    assert not any(opens(made, ink(other)) for other in range(10, 20))
+
+
+@pytest.mark.parametrize("scale", [0.5, 4])
+def test_place_and_size_do_not_matter(scale):
+    strokes = [s * [scale, scale, 1] + [900, -70, 5000] for s in ink(1).strokes]
+    assert opens(enroll(), Ink.from_strokes(strokes))
+
+
+def test_each_enrollment_has_keys_and_salts_of_its_own():
+    first, second = enroll(), enroll()
+    assert first.keys.symmetric("test") != second.keys.symmetric("test")
+    assert first.helper[15:47] != second.helper[15:47]
+    assert open_helper(first.helper, SECRET).salt != open_helper(second.helper, SECRET).salt
+
+
+def test_the_default_cost_is_rfc_9106s_second_option():
+    made = biokey.enroll(samples(1), device_secret=SECRET)
+    assert open_helper(made.helper, SECRET).stretch == biokey.Stretch(65536, 3, 4)
+    assert opens(made)
+
+
+def test_strict_narrows_the_intervals():
+    usual, strict = (open_helper(enroll(strict=s).helper, SECRET) for s in (False, True))
+    assert sum(strict.writings[0].lengths) < sum(usual.writings[0].lengths)
+
+
+def test_nothing_secret_is_in_a_repr_or_a_failure():
+    made = enroll(passphrase="sesame")
+    assert repr(made) == f"Enrollment(strength={made.strength!r})"
+    assert repr(made.keys) == "<Keys>"
+    assert "salt" not in repr(open_helper(made.helper, SECRET))
+    messages = set()
+    for sample, passphrase in [(ink(1), "wrong"), (ink(2), "sesame"), (ink(3), "wrong")]:
+        with pytest.raises(NoMatch) as caught:
+            reproduce(made, sample, passphrase=passphrase)
+        messages.add(str(caught.value))
+    assert messages == {"the handwriting or the passphrase does not match"}
+
+
+def test_strength_for_each_theft():
+    plain = enroll(passphrase="sesame").strength
+    assert (plain.bits_with_device_secret, plain.bits_if_seen) == (128, 0)
+    assert plain.bits_if_both_stolen == plain.handwriting_bits
+    bare = enroll(device_secret=None, min_bits=0, passphrase="sesame", passphrase_bits=20.57)
+    assert bare.strength.bits_if_seen == 20.5
+    assert bare.strength.bits_with_device_secret == min(128, bare.strength.handwriting_bits + 20.5)
+    assert opens(bare, device_secret=None, passphrase="sesame")
+    assert "weak" in biokey.Strength(3).advice
+    assert "weak" not in biokey.Strength(60).advice
+
+
+def test_only_the_default_profile_has_published_figures():
+    assert population_figures("custom") is None
+    if figures := population_figures(DEFAULT):
+        assert figures.low_bits <= figures.median_bits
+
+
+def test_min_bits_is_the_least_that_is_accepted():
+    bits = enroll().strength.handwriting_bits
+    assert opens(enroll(min_bits=bits))
+    with pytest.raises(WeakEnrollment, match="asked for"):
+        enroll(min_bits=bits + 0.2)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"device_secret": None}, "min_bits"),
+        ({"min_bits": -1}, "min_bits"),
+        ({"min_bits": float("nan")}, "min_bits"),
+        ({"require": 0}, "require"),
+        ({"require": 2}, "require"),
+        ({"passphrase_bits": 1}, "passphrase_bits"),
+        ({"passphrase": b"bytes"}, "string"),
+        ({"passphrase": "x" * 1025}, "1024 bytes"),
+        ({"given": {}}, "1 to 5 writings"),
+        ({"given": dict.fromkeys("abcdef", ())}, "1 to 5 writings"),
+        ({"given": {"a\nb": samples(1)}}, "name of its own"),
+        ({"given": {"\u00e9": samples(1), "e\u0301": samples(2)}}, "name of its own"),
+        ({"given": samples(1) * 17}, "too many samples"),
+    ],
+)
+def test_bad_arguments(options, cause):
+    with pytest.raises(InvalidArgument, match=cause):
+        enroll(**options)
+
+
+def test_what_is_not_ink():
+    for given in (ink(1), ["s1.csv"] * 6):
+        with pytest.raises(InvalidInk):
+            enroll(given)
+    with pytest.raises(InvalidInk, match="read_ink"):
+        reproduce(enroll(), np.zeros((9, 3)))
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if "2004" in name])
+def test_the_papers_profiles_need_an_explicit_zero(name):
+    with pytest.raises(WeakEnrollment, match="research"):
+        enroll(profile=name)
+    made = enroll(profile=name, min_bits=0)
+    assert made.strength.handwriting_bits == 0
+    profile = biokey.load_profile(name)
+    rows = np.array([profile.features.extract(sample) for sample in samples(1)])
+    assert handwriting_bits(profile, *profile.intervals.fit(rows)) == 0
+    assert opens(made, ink(1, 0))
+
+
+def test_a_custom_profile_must_be_given_and_be_the_same(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    profile = vielhauer2004(2, name="mine")
+    (tmp_path / "mine").write_bytes(dumps(profile))
+    made = enroll(profile="mine", min_bits=0)
+    assert opens(made, profile=profile)
+    with pytest.raises(InvalidProfile, match="not built in"):
+        reproduce(made)
+    with pytest.raises(InvalidProfile, match="another profile"):
+        reproduce(made, profile=vielhauer2004(3, name="mine"))
+
+
+@pytest.mark.parametrize("changes", [{"name": "x" * 65}, {"name": "a\tb"}, {"errors": 32}])
+def test_helper_data_that_would_never_open_is_not_made(changes):
+    with pytest.raises(InvalidProfile):
+        enroll(profile=vielhauer2004(**changes), min_bits=0)
+
+
+def test_a_new_passphrase_keeps_the_keys_and_the_grid():
+    old = enroll(passphrase="old")
+    change = {"device_secret": SECRET, "new_passphrase": "newer", "passphrase_bits": 9}
+    new = change_passphrase(old.helper, ink(1), passphrase="old", **change)
+    assert opens(replace(new, keys=old.keys), passphrase="newer")
+    assert not opens(new, passphrase="old")
+    assert new.strength == old.strength._replace(passphrase_bits=9)
+    before, after = (open_helper(made.helper, SECRET) for made in (old, new))
+    assert before.writings == after.writings
+    assert before.salt != after.salt
+    with pytest.raises(NoMatch):
+        change_passphrase(old.helper, ink(1), passphrase=None, **change)

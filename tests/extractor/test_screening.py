@@ -1,0 +1,70 @@
+"""The samples that enrollment refuses."""
+
+import numpy as np
+import pytest
+
+from biokey import Ink, OddSample, WeakEnrollment, load_profile
+from biokey.extractor.screening import screen
+from tests.extractor.common import enroll, ink, samples
+
+ALONG = np.linspace(0, 1, 80)
+SHAPES = {
+    "a dot": 0 * ALONG + 0j,
+    "a line": (300 + 90j) * ALONG,
+    "a circle": 100 * np.exp(2j * np.pi * ALONG),
+}
+
+
+def drawn(shape, seed):
+    wobble = np.random.default_rng(seed).normal(0, 0.05, (2, 80)).cumsum(axis=1)
+    path = SHAPES[shape] + (shape != "a dot") * (wobble[0] + 1j * wobble[1])
+    return Ink.from_strokes([np.column_stack([path.real, path.imag, (900 + 20 * seed) * ALONG])])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_trivial_writing_is_refused_or_claims_nothing(shape):
+    given = [drawn(shape, seed) for seed in range(6)]
+    with pytest.raises(WeakEnrollment, match=shape):
+        enroll(given)
+    assert enroll(given, min_bits=0).strength.handwriting_bits == 0
+
+
+def test_four_samples_are_the_least():
+    enroll(samples(1, 4))
+    with pytest.raises(WeakEnrollment, match="too few"):
+        enroll(samples(1, 3), min_bits=0)
+
+
+def test_a_repeated_sample_is_named_even_if_moved():
+    moved = Ink.from_strokes([stroke + np.array([40, 40, 0]) for stroke in ink(1, 1).strokes])
+    with pytest.raises(OddSample, match="samples 2 and 6") as caught:
+        enroll([*samples(1, 5), moved])
+    assert caught.value.index == 5
+
+
+@pytest.mark.parametrize("index", [0, 3, 5])
+def test_an_odd_sample_is_named(index):
+    given = samples(2)
+    given[index] = ink(7)
+    with pytest.raises(OddSample, match=f"sample {index + 1} of the word") as caught:
+        enroll({"name": samples(1), "word": given})
+    assert (caught.value.index, caught.value.writing) == (index, "word")
+
+
+def test_six_different_writings_are_not_one():
+    with pytest.raises(WeakEnrollment, match="unlike"):
+        enroll([ink(writer) for writer in range(6)])
+
+
+def test_scattered_features_are_refused_without_blaming_one_sample():
+    profile = load_profile()
+    rows = np.random.default_rng(0).integers(-2000, 2000, (6, len(profile.features.names)))
+    with pytest.raises(WeakEnrollment, match="unlike each other"):
+        screen(profile, {"word": samples(1)}, {"word": rows}, refuse=True)
+
+
+def test_one_writing_under_two_names_counts_once():
+    given = {"a": samples(1), "b": samples(1, 12)[6:]}
+    with pytest.raises(WeakEnrollment, match="same writing"):
+        enroll(given)
+    assert enroll(given, min_bits=0).strength.handwriting_bits <= enroll().strength.handwriting_bits

@@ -1,0 +1,72 @@
+"""Profiles, and their files."""
+
+import hashlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from biokey import Ink, InvalidProfile, load_profile
+from biokey.hashing import catalog
+from biokey.hashing.profile_file import MAX_SIZE, dumps, loads
+from biokey.vectors.verify import packaged, verify
+
+DATA = dumps(load_profile())
+
+
+@pytest.mark.parametrize("name", catalog.BUILT_IN)
+def test_a_profile_comes_back_from_its_file(name, tmp_path):
+    profile = load_profile(name)
+    (tmp_path / "copy").write_bytes(dumps(profile))
+    copy = load_profile(tmp_path / "copy")
+    assert copy.digest == profile.digest == hashlib.sha256(dumps(profile)).digest()
+    assert repr(copy) == f"<Profile {name}>"
+
+
+def test_the_default_is_its_packaged_file_and_under_a_megabyte():
+    assert load_profile("default") is load_profile(catalog.DEFAULT) is load_profile(load_profile())
+    assert (Path(catalog.__file__).parent / f"data/{catalog.DEFAULT}.profile").read_bytes() == DATA
+    assert len(DATA) < 10**6
+
+
+def test_an_unknown_name_lists_the_known(tmp_path):
+    for name in ("biokey0", tmp_path):
+        with pytest.raises(InvalidProfile, match="vielhauer2004"):
+            load_profile(name)
+
+
+def test_malformed_files():
+    assert {outcome.problem for outcome in verify(packaged() / "hashing.json")} == {""}
+    with pytest.raises(InvalidProfile, match="at most"):
+        loads(DATA + bytes(MAX_SIZE))
+    start = DATA.index(b"\n", 20) + 1
+    with pytest.raises(InvalidProfile, match="damaged"):
+        loads(DATA[:start] + b"\xff" * (len(DATA) - start))  # NaN, at any width.
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (rb'"scale":[\d.]+', b'"scale":NaN'),
+        (rb'"scale":[\d.]+', b'"scale":0.0'),
+        (rb'"symbols":\d+', b'"symbols":true'),
+        (rb'"shape":\[\d+', b'"shape":[-1'),
+        (rb'"shape":\[(\d+),(\d+)\]', rb'"shape":[\2,\1]'),
+        (rb'"dtype":"..."', b'"dtype":"|O"'),
+    ],
+)
+def test_a_value_out_of_range(old, new):
+    changed = re.sub(old, new, DATA, count=1)
+    assert changed != DATA
+    with pytest.raises(InvalidProfile):
+        loads(changed)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [0, 1e-300, 1, 1e14])
+def test_extreme_ink_gives_features_that_fit_32_bits(size):
+    for strokes in ([[(0, 0, 0), (size, 0, 9)]], [[(0, 0, 0)], [(size, size, 599_000)]]):
+        features = load_profile().features.extract(Ink.from_strokes(strokes))
+        assert features.dtype == np.int64
+        assert abs(features).max() < 2**31
