@@ -55,7 +55,8 @@ class BiometricKDF(KeyDerivationFunction):
         )
         return keys.symmetric(self._label, self._length)
 
-    def derive_into(self, key_material: Buffer, buffer: Buffer) -> int:
+    # The base class is annotated to return None, but every KDF of cryptography returns the length.
+    def derive_into(self, key_material: Buffer, buffer: Buffer) -> int:  # type: ignore[override]
         """Write the key into a buffer of exactly its length, and return that length."""
         view = memoryview(buffer).cast("B")
         if view.readonly:

@@ -15,7 +15,7 @@ def writing(made):
 
 def test_the_same_hand_keeps_its_grid_and_gets_new_keys():
     old = enroll()
-    new = enroll(samples(1, 12)[6:], previous=[old.helper], strict=True)
+    new = enroll(samples(1, 12)[6:], previous=[old.helper])
     assert writing(new) == writing(old)
     assert new.keys.symmetric("test") != old.keys.symmetric("test")
     assert new.strength.handwriting_bits <= old.strength.handwriting_bits
