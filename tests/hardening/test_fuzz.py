@@ -22,7 +22,7 @@ from tests.vectors.cases import CHECKOUT
     ],
 )
 def test_only_biokey_errors_and_the_right_key(target, deepest):
-    rounds = "50000" if target == "profiles" else "5000"  # Each target takes its share of them.
+    rounds = "200000" if target == "profiles" else "5000"  # Each target takes its share of them.
     command = [sys.executable, "-m", "tests.hardening.fuzz", rounds, "--only", target]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True)
