@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biokey.arrays import Ints
+from biokey.errors import InvalidArgument
 from biokey.extractor.helper import Helper
 from biokey.extractor.reproduction import matrix_of
 from biokey.hashing.intervals import IntervalMatrix
@@ -22,7 +23,7 @@ from biokey.hashing.profile import Profile
 # and this many standard deviations tell the two apart (3 in 100,000 by chance).
 SAME_WRITING = 4.0
 # Samples this near the old centers, in interval lengths, will unlock about as well as on new ones.
-GRID_FITS = 0.19
+GRID_FITS = 0.2
 # What the audit's attacker gains from two grids of one width.
 SHIFT_LOSS = 2.0
 
@@ -39,13 +40,19 @@ def fit(profile: Profile, features: Ints, earlier: Sequence[Helper], *, strict: 
     related = [
         (matrix, writing.parity, helper.shared_parity)
         for helper in earlier
-        if helper.profile_digest == profile.digest
+        if helper.profile_digest == profile.digest and profile.population
         for writing in helper.writings
         if len(writing.lengths) == len(mean)
+        and len(writing.parity) == profile.code.parity_size(len(mean))
         and _centered(matrix := matrix_of(writing), mean) > SAME_WRITING
     ]
     if not related:
         return Fit(*profile.intervals.fit(features, strict=strict), 0.0)
+    if strict and related[0][0].lengths[0] % 2:
+        raise InvalidArgument(
+            "this writing was enrolled without strict, and a narrower grid beside the old one "
+            "would leak it: enroll another writing strictly"
+        )
     loss = 8.0 * sum(map(len, {shared for _, _, shared in related}))
     for matrix, parity, _ in related:
         vector = next(profile.code.decode(matrix, mean, parity), None)

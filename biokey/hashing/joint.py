@@ -59,7 +59,9 @@ def decode(
         # The logarithm, because each sample has a noise level of its own.
         key = i, vector.tobytes()
         if key not in costs:
-            costs[key] = log(readings[i].matrix.misfit(readings[i].features, vector) + 1e-3)
+            matrix, features, _ = readings[i]
+            seen = code.expected(features) if isinstance(code, SoftCode) else features
+            costs[key] = log(matrix.misfit(seen, vector) + 1e-3)
         return costs[key]
 
     unique = {tuple((i, c[i].tobytes()) for i in sorted(c)): c for c in found}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,42 +17,100 @@ from biokey.ink.model import Ink
 
 UNIT = 64  # Integer steps in a usual writer's standard deviation.
 LIMIT = 2**20  # No real feature comes near this.
+# Dividing by a power of the vector's length evens out the noise between plain and unusual
+# writing. At 1, all vectors would have one length, and an attacker could filter guesses by it.
+LEVELING = 0.85
+VARIANCES = 0.1, 3.0  # Bounds on a writer's own. Past the upper, strangers would begin to match.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Projection:
-    """Components in which writers differ most, and one writer's samples vary by about `UNIT`."""
+class Layer:
+    """An affine map with 8-bit weights: each output has a row of them, a scale and a bias."""
 
-    kind: ClassVar[str] = "projection"
-    weights: NDArray[np.float16]  # One row for each component.
-    bias: NDArray[np.float32]
+    kind: ClassVar[str] = "layer"
+    weights: NDArray[np.int8]
+    scales: NDArray[np.float32]
+    biases: NDArray[np.float32]
 
     def __post_init__(self) -> None:
-        if self.bias.ndim != 1 or self.weights.shape != (len(self.bias), SIZE):
-            raise InvalidProfile("the profile's projection has the wrong shape")
+        arrays = self.weights, self.scales, self.biases
+        if (
+            [array.dtype.name for array in arrays] != ["int8", "float32", "float32"]
+            or self.weights.ndim != 2
+            or not self.scales.shape == self.biases.shape == self.weights.shape[:1]
+            or not max(np.abs(array).max(initial=0) for array in arrays[1:]) <= LIMIT
+        ):
+            raise InvalidProfile("a layer of the profile has the wrong type, shape or range")
 
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        return tuple(f"component {i + 1}" for i in range(len(self.bias)))
+    @classmethod
+    def rounded(cls, matrix: Floats, biases: Floats) -> Layer:
+        """The layer nearest to `inputs @ matrix + biases`."""
+        scales = (np.abs(matrix).max(axis=0) / 127 + 1e-30).astype(np.float32)
+        return cls(np.rint(matrix / scales).T.astype(np.int8), scales, biases.astype(np.float32))
 
-    def extract(self, ink: Ink) -> Ints:
-        return self.project(describe(ink))
-
-    def project(self, description: Floats) -> Ints:
-        values = UNIT * (description @ self._matrix + self.bias)
-        rounded: Ints = np.rint(values.clip(-LIMIT, LIMIT)).astype(np.int64)
-        return rounded
+    def __call__(self, inputs: Floats) -> Floats:
+        return inputs @ self._matrix * self.scales + self.biases
 
     @cached_property
     def _matrix(self) -> Floats:
         return self.weights.astype(np.float64).T
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Projection:
+    """Components in which writers differ most, and one writer's samples vary by about `UNIT`.
+
+    They are linear discriminants, corrected by one hidden layer that was trained against forgers.
+    """
+
+    kind: ClassVar[str] = "projection"
+    linear: Layer
+    hidden: Layer
+    output: Layer
+    gain: float
+
+    def __post_init__(self) -> None:
+        wide, inputs = self.linear.weights.shape
+        narrow, units = self.output.weights.shape
+        if inputs != SIZE or self.hidden.weights.shape != (units, wide) or not 0 < narrow <= wide:
+            raise InvalidProfile("the profile's layers do not fit together")
+        if not 0 < self.gain <= LIMIT:
+            raise InvalidProfile("the profile's gain is out of range")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"component {i + 1}" for i in range(len(self.output.biases)))
+
+    def extract(self, ink: Ink) -> Ints:
+        values = UNIT * self.project(describe(ink))
+        rounded: Ints = np.rint(values.clip(-LIMIT, LIMIT)).astype(np.int64)
+        return rounded
+
+    def project(self, descriptions: Floats) -> Floats:
+        """The components of a description, or of each row of them."""
+        linear = self.linear(descriptions)
+        hidden = self.hidden(linear)
+        raw = linear[..., : len(self.names)] + self.output(hidden * gate(hidden))
+        return self.gain * raw * leveling(raw)
+
+
+def gate(values: NDArray[Any]) -> NDArray[Any]:
+    """The logistic function, in a form that cannot overflow."""
+    opened: NDArray[Any] = (1 + np.tanh(values / 2)) / 2
+    return opened
+
+
+def leveling(raw: NDArray[Any]) -> NDArray[Any]:
+    factor: NDArray[Any] = ((raw * raw).mean(axis=-1, keepdims=True) + 1e-9) ** (-LEVELING / 2)
+    return factor
+
+
 @dataclass(frozen=True)
 class CenteredIntervals:
     """Intervals around the enrollment mean, all of one width: `scale * variance ** power`.
 
-    A width for each component would gain almost nothing, and would leak.
+    A width for each component would gain almost nothing, and would leak. A strict width is
+    even and any other odd, so that a later enrollment can tell which it would inherit.
     """
 
     kind: ClassVar[str] = "centered"
@@ -65,8 +123,9 @@ class CenteredIntervals:
             raise InvalidProfile("the profile's interval rule is out of range")
 
     def fit(self, features: Ints, *, strict: bool = False) -> tuple[IntervalMatrix, Ints]:
-        variance = max(0.1, features.var(axis=0, ddof=1).mean() / UNIT**2)
+        variance = np.clip(features.var(axis=0, ddof=1).mean() / UNIT**2, *VARIANCES)
         width = UNIT * self.scale * variance**self.power * (self.strict if strict else 1)
         centers = np.rint(features.mean(axis=0)).astype(np.int64)
-        matrix = IntervalMatrix.around(centers, np.full(len(centers), int(width) | 1))
+        length = int(width) // 2 * 2 + (2 if strict else 1)
+        matrix = IntervalMatrix.around(centers, np.full(len(centers), length))
         return matrix, matrix.hash(centers)

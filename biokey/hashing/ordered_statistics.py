@@ -1,8 +1,13 @@
-"""Ordered-statistics decoding of a binary linear code (Fossorier and Lin, 1995)."""
+"""Ordered-statistics decoding of a binary linear code (Fossorier and Lin, 1995).
+
+The checks are solved for the least reliable bits, which may then hold any number of errors. Of the
+remaining, free bits, up to three are tried: any two, or three with two among the least reliable.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,26 +15,49 @@ from numpy.typing import NDArray
 from biokey.arrays import Floats, Ints
 
 LIST_SIZE = 8
+PAIRED = 32  # The free bits of which every pair is tried beside a third.
+# Costs are whole multiples of this, so that single precision adds them exactly, in any order.
+GRAIN = 2.0**-13
 
 
 def likeliest_flips(checks: NDArray[np.uint8], failed: Ints, costs: Floats) -> Iterator[Ints]:
-    """Sets of bits whose flipping mends the `failed` checks, the cheapest found first."""
+    """Sets of bits whose flipping mends the `failed` checks, cheapest first. Costs are 0 to 1."""
     order = np.argsort(costs, kind="stable")
     solved, pivots = _eliminate(np.column_stack([checks[:, order], failed]).astype(np.uint8))
     free = np.delete(np.arange(len(order)), pivots)
-    costs = costs[order]
-    signs = 1 - 2.0 * np.vstack([np.zeros(len(pivots)), solved[:, free].T])
-    own = np.concatenate([[0], costs[free]])
-    weights = costs[pivots] * (1 - 2.0 * solved[:, -1]) / 2
-    total = own[:, None] + own - (signs * weights) @ signs.T
-    total[np.tril_indices(len(own))[0][1:], np.tril_indices(len(own))[1][1:]] = np.inf
-    best = np.argpartition(total.ravel(), LIST_SIZE)[:LIST_SIZE]
-    for index in best[np.argsort(total.ravel()[best])]:
-        chosen = [free[i - 1] for i in divmod(index, len(own)) if i]
+    costs = np.rint(costs[order] / GRAIN)
+
+    # Row 0 stands for no free bit. With bits as signs, XOR is a product, so one matrix product
+    # prices every pattern: flipping pivot p costs c * (1 - sign) / 2.
+    signs = np.ones((len(free) + 1, len(pivots)), np.float32)
+    signs[1:] -= 2 * solved[:, free].T
+    own = np.concatenate([[0], costs[free]]).astype(np.float32)
+    halves = (costs[pivots] * (solved[:, -1] - 0.5)).astype(np.float32)
+    first, second, repeats = _patterns(len(free))
+    totals = (signs[first] * signs[second] * halves) @ signs.T
+    totals += (own[first] + own[second])[:, None]
+    totals += own
+    totals += repeats
+
+    for _ in range(min(LIST_SIZE, len(free))):
+        row, third = divmod(int(totals.argmin()), len(own))
+        totals[row, third] = np.inf
+        chosen = [free[i - 1] for i in (first[row], second[row], third) if i]
         flips = np.zeros(len(order), np.int64)
         flips[order[chosen]] = 1
         flips[order[pivots]] = solved[:, [*chosen, -1]].sum(axis=1) & 1
         yield flips
+
+
+@lru_cache(maxsize=8)
+def _patterns(free: int) -> tuple[Ints, Ints, NDArray[np.float32]]:
+    """Pairs of free bits, counted from 1, and an infinite cost on each third that is no later."""
+    low, high = np.triu_indices(min(PAIRED, free), 1)
+    first = np.concatenate([np.zeros(free + 1, np.int64), low + 1])
+    second = np.concatenate([np.arange(free + 1), high + 1])
+    repeats = np.where(np.arange(free + 1) > second[:, None], 0, np.inf).astype(np.float32)
+    repeats[0, 0] = 0
+    return first, second, repeats
 
 
 def _eliminate(matrix: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], list[int]]:

@@ -3,32 +3,88 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import lgamma, log, log2, pi
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from biokey.arrays import Floats, Ints
+from biokey.errors import InvalidProfile
 from biokey.hashing.intervals import IntervalMatrix
+
+MAX_GROUPS = 16
+MAX_COMPONENTS = 512
+REACH = 64  # Intervals on each side of a mean that are counted. Fewer could only lower a bound.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Population:
+    """A mixture of Gaussians over the integer features, each with a full covariance.
+
+    `roots` holds the lower triangle of each covariance's Cholesky factor, row by row. A bound of
+    b bits supports a claim of `trust * b - margin`: real attackers have better models than this.
+    """
+
     kind: ClassVar[str] = "population"
-    mean: NDArray[np.float32]
-    deviation: NDArray[np.float32]
+    shares: NDArray[np.float32]
+    means: NDArray[np.float32]
+    roots: NDArray[np.float16]
+    trust: float
+    margin: float
+
+    def __post_init__(self) -> None:
+        groups, size = self.means.shape
+        if not (
+            1 <= groups <= MAX_GROUPS
+            and size <= MAX_COMPONENTS
+            and self.shares.shape == (groups,)
+            and self.roots.shape == (groups, size * (size + 1) // 2)
+            and (self.shares.dtype, self.means.dtype, self.roots.dtype) == ("f4", "f4", "f2")
+            and ((self.shares > 0) & (self.shares <= 1)).all()
+            and (np.abs(self.means) < 2**20).all()
+            and (self.roots[:, np.arange(1, size + 1).cumsum() - 1] >= 0.25).all()
+            and 0 <= self.trust <= 1
+            and self.margin >= 0
+        ):
+            raise InvalidProfile("the profile's population model is malformed")
+
+    @cached_property
+    def factors(self) -> Floats:
+        """The Cholesky factor of each Gaussian's covariance."""
+        groups, size = self.means.shape
+        factors = np.zeros((groups, size, size))
+        factors[:, np.tri(size, dtype=bool)] = self.roots
+        return factors
 
     def min_entropy(self, matrix: IntervalMatrix) -> Floats:
         """Each component's min-entropy in bits, given its interval's length and offset."""
-        near = matrix.hash(self.mean.astype(np.int64)) + np.arange(-16, 17)[:, None]
-        density = np.exp(-(((matrix.centers(near) - self.mean) / self.deviation) ** 2) / 2) + 1e-300
+        middle = matrix.hash(np.rint(self.shares @ self.means).astype(np.int64))
+        centers = matrix.centers(middle + np.arange(-REACH, REACH + 1)[:, None, None])
+        spreads = np.linalg.norm(self.factors, axis=2)
+        logs = np.log(self.shares[:, None] / spreads) - ((centers - self.means) / spreads) ** 2 / 2
+        density = np.exp(logs - logs.max(axis=(0, 1))).sum(axis=1)
         bits: Floats = np.log2(density.sum(axis=0) / density.max(axis=0))
         return bits
 
     def rank(self, matrix: IntervalMatrix, vector: Ints) -> float:
-        """log2 of the number of hash vectors that are at least as likely as this one."""
-        return float(self.min_entropy(matrix).sum())
+        """log2 of how many hash vectors are likelier than this, under its likeliest Gaussian.
+
+        They fill an ellipsoid, so they number about its volume over that of one cell of the grid.
+        """
+        size = len(vector)
+        whitened = self._inverses @ (matrix.centers(vector) - self.means)[..., None]
+        radii = np.linalg.norm(whitened[..., 0], axis=1) + 1e-9
+        scales = np.log2(self.factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        ball = size / 2 * log2(pi) - lgamma(size / 2 + 1) / log(2)
+        volume = ball + (scales + size * np.log2(radii)).min()
+        return max(0.0, float(volume - np.log2(matrix.lengths).sum()))
 
     def discount(self, bits: float) -> float:
-        """A bound, less the margin by which real attacks may beat the model."""
-        return bits / 2
+        """The claim that a bound supports."""
+        return self.trust * bits - self.margin
+
+    @cached_property
+    def _inverses(self) -> Floats:
+        return np.asarray(np.linalg.inv(self.factors), np.float64)

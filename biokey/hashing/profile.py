@@ -14,6 +14,7 @@ from typing import Protocol
 from cryptography.hazmat.primitives.hashes import SHA256, Hash
 
 from biokey.arrays import Ints
+from biokey.errors import InvalidProfile
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.population import Population
 from biokey.ink.model import Ink
@@ -55,6 +56,21 @@ class Profile:
     min_samples: int
     population: Population | None = None  # Without one, no strength can be claimed.
     trained_on: tuple[str, ...] = ()  # The names of the corpora that it was fitted to.
+
+    def __post_init__(self) -> None:
+        methods = (self.features, "extract"), (self.intervals, "fit"), (self.code, "decode")
+        if not (
+            all(hasattr(part, method) for part, method in methods)
+            and isinstance(self.population, Population | None)
+            and isinstance(self.trained_on, tuple)
+            and all(isinstance(name, str) for name in self.trained_on)
+            and 2 <= self.min_samples <= 100
+        ):
+            raise InvalidProfile("the profile has a part of the wrong kind")
+        size = len(self.features.names)
+        if self.population and self.population.means.shape[1] != size:
+            raise InvalidProfile("the profile's population model does not fit its features")
+        self.code.parity_size(size)
 
     @cached_property
     def digest(self) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from biokey.errors import InvalidProfile
-from biokey.hashing.learned import CenteredIntervals, Projection
+from biokey.hashing.learned import CenteredIntervals, Layer, Projection
 from biokey.hashing.population import Population
 from biokey.hashing.profile import Profile
 from biokey.hashing.soft_code import SoftCode
@@ -71,7 +71,7 @@ def loads(data: bytes) -> Profile:
 
 def _part(kind: str, values: dict[str, Any]) -> object:
     known: dict[str, Any] = {"profile": Profile}
-    known |= {c.kind: c for c in (Projection, CenteredIntervals, SoftCode, Population)}
+    known |= {c.kind: c for c in (Layer, Projection, CenteredIntervals, SoftCode, Population)}
     if kind not in known:
         from biokey.hashing.papers.profiles import PARTS
 

@@ -25,15 +25,22 @@ MAX_SYMBOLS = 16
 
 @dataclass(frozen=True)
 class SoftCode:
-    """`symbols` syndromes for each writing, and `spare` more that required writings share."""
+    """`symbols` syndromes for each writing, and `spare` more that required writings share.
+
+    A sample's features are first multiplied by `shrink` 64ths. The enrolled mean lies nearer to
+    everyone's mean, 0, than a noisy sample does, so this makes the error to correct smaller.
+    """
 
     kind: ClassVar[str] = "soft-reed-solomon"
     symbols: int
     spare: int
+    shrink: int
 
     def __post_init__(self) -> None:
         if not (self.symbols >= 1 and self.spare >= 0 and self.symbols + self.spare <= MAX_SYMBOLS):
             raise InvalidProfile(f"the code needs 1 to {MAX_SYMBOLS} parity symbols")
+        if not 32 <= self.shrink <= 64:
+            raise InvalidProfile("the code's shrink is out of range")
 
     def parity_size(self, components: int) -> int:
         if components % 8 or components <= 8 * (self.symbols + self.spare):
@@ -47,7 +54,12 @@ class SoftCode:
         """The syndromes that follow `parity`. `decode` accepts the two joined."""
         return _syndromes(vector, self.symbols + self.spare)[self.symbols :]
 
+    def expected(self, features: Ints) -> Ints:
+        """The best guess at the enrolled mean, from one sample."""
+        return (features * self.shrink + 32) // 64
+
     def decode(self, matrix: IntervalMatrix, features: Ints, parity: bytes) -> Iterator[Ints]:
+        features = self.expected(features)
         vector = matrix.hash(features)
         # From -1 at the interval's lower edge to 1 at its upper edge.
         place = 2 * (features - matrix.centers(vector)) / matrix.lengths

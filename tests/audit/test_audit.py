@@ -13,7 +13,7 @@ from biokey.analysis.audit.pairs import Second, combined_losses
 from biokey.analysis.audit.run import audit, margin
 from biokey.analysis.audit.tables import as_text
 from biokey.analysis.audit.target import Target
-from biokey.analysis.audit.variations import from_picture, varied
+from biokey.analysis.variations import from_picture, varied
 from biokey.analysis.corpus import Corpus, load_corpus
 from biokey.analysis.evaluate.protocol import Protocol, extract
 from biokey.analysis.parallel import SERIAL

@@ -6,7 +6,8 @@ import pytest
 
 import biokey
 from biokey.analysis.corpus import Corpus
-from biokey.analysis.evaluate import conditions, trial
+from biokey.analysis import conditions
+from biokey.analysis.evaluate import trial
 from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
 from biokey.analysis.evaluate.run import evaluate
 from biokey.analysis.parallel import SERIAL

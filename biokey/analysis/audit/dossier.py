@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biokey.analysis.audit.variations import flipped, from_picture, spliced, varied
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.evaluate.protocol import extract, measure
 from biokey.analysis.parallel import Runner
+from biokey.analysis.variations import flipped, from_picture, spliced, varied
 from biokey.arrays import Ints
 from biokey.hashing.profile import Profile
 

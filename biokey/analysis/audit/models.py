@@ -166,12 +166,10 @@ def profile_guides(profile: Profile) -> list[Guide]:
     """The components of the population model that the profile's own claims rest on."""
     if (population := profile.population) is None:
         return []
+    groups = zip(population.means, population.factors, population.shares, strict=True)
     return [
-        Guide(
-            Gaussian(
-                population.mean.astype(float), np.diag(population.deviation.astype(float) ** 2)
-            )
-        )
+        Guide(Gaussian(mean.astype(float), factor @ factor.T), -float(np.log2(share)))
+        for mean, factor, share in groups
     ]
 
 

@@ -8,7 +8,7 @@ from math import log2
 import numpy as np
 
 from biokey.analysis.audit.target import Target
-from biokey.analysis.audit.variations import varied
+from biokey.analysis.variations import varied
 from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidInk
 from biokey.ink.model import Ink

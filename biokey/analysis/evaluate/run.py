@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from biokey.analysis.conditions import CONDITIONS
 from biokey.analysis.corpus import Corpus, Writing
-from biokey.analysis.evaluate.conditions import CONDITIONS
 from biokey.analysis.evaluate.protocol import (
     CrossValidation,
     Fold,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biokey.analysis.conditions import CONDITIONS
 from biokey.analysis.corpus import Writing
-from biokey.analysis.evaluate.conditions import CONDITIONS
 from biokey.analysis.evaluate.protocol import Measured, Protocol, extract
 from biokey.arrays import Ints
 from biokey.errors import InvalidInk, NoMatch, OddSample, WeakEnrollment

@@ -1,4 +1,4 @@
-"""Ink that an attacker makes from the ink at hand. Channels after x, y and t are carried along."""
+"""New ink from the ink at hand, to train on or attack with. Further channels are carried along."""
 
 from __future__ import annotations
 

@@ -1,0 +1,108 @@
+"""Training examples: each writing as it is, and flipped into writings that nobody wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biokey.analysis.conditions import resampled, thinned
+from biokey.analysis.corpus import Corpus, Writing
+from biokey.analysis.parallel import Runner
+from biokey.analysis.variations import flipped, spliced, varied
+from biokey.errors import InvalidInk
+from biokey.hashing.description import SIZE, describe
+from biokey.ink.model import Ink
+
+Rows: TypeAlias = NDArray[np.float32]
+
+FLIPS = 16  # Across, down, backward and transposed, in every combination.
+MOST_SAMPLES = 20  # Of one writing, and of its forgeries.
+MOST_CLASSES = 800  # Of flipped writings, for each of the two groups.
+SPLICES = 3000
+JITTER = 0.2
+THINNED, RESAMPLED = 0.08, 0.1  # The shares of flipped samples that imitate a coarse device.
+
+
+class Class(NamedTuple):
+    """Descriptions of one writing under one flip."""
+
+    writer: tuple[int, str]  # The corpus's index, and the writer's name in it.
+    kind: str
+    flip: int
+    genuine: Rows
+    forged: Rows
+
+
+def classes(corpora: Sequence[Corpus], seed: int, runner: Runner) -> list[Class]:
+    """Writings with forgeries are few and teach the most, so they are flipped the most ways."""
+    writings = [(i, w) for i, corpus in enumerate(corpora) for w in corpus.writings]
+    forged = sum(bool(writing.forgeries) for _, writing in writings)
+    tasks = []
+    for number, (index, writing) in enumerate(writings):
+        group = forged if writing.forgeries else len(writings) - forged
+        flips = min(FLIPS, 1 + MOST_CLASSES // group)
+        tasks.append((index, writing, flips, (seed, number)))
+    return [c for found in runner.map("describing", _describe_writing, tasks) for c in found]
+
+
+def splices(corpora: Sequence[Corpus], seed: int, runner: Runner) -> Rows:
+    """Descriptions of one writing continued by another: the writers whom no corpus holds."""
+    rng = np.random.default_rng(seed)
+    tasks = []
+    for number in range(SPLICES // 100):
+        writings = corpora[number % len(corpora)].writings
+        chosen = [writings[i].genuine for i in rng.integers(len(writings), size=200)]
+        tasks.append(([inks[rng.integers(len(inks))] for inks in chosen], (seed, number, 1)))
+    return np.concatenate(list(runner.map("splicing", _describe_splices, tasks)))
+
+
+def _describe_writing(task: tuple[int, Writing, int, tuple[int, ...]]) -> list[Class]:
+    index, writing, flips, seed = task
+    rng = np.random.default_rng(seed)
+    genuine, forged = writing.genuine[:MOST_SAMPLES], writing.forgeries[:MOST_SAMPLES]
+    found = [Class((index, writing.writer), writing.kind, 0, _rows(genuine), _rows(forged))]
+    for flip in range(1, flips):
+        inks = genuine, forged[flip % 2 :: 2] or forged
+        made, faked = (_rows([_remade(ink, flip, rng) for ink in part]) for part in inks)
+        found.append(found[0]._replace(flip=flip, genuine=made, forged=faked))
+    return found
+
+
+def _remade(ink: Ink, flip: int, rng: np.random.Generator) -> Ink:
+    device = rng.random()
+    try:
+        if device < THINNED:
+            ink = thinned(ink)
+        elif device < THINNED + RESAMPLED:
+            ink = resampled(ink, 1000 / 60)
+        ink = varied(flipped(ink, bool(flip & 1), bool(flip & 2), bool(flip & 4)), rng, JITTER)
+    except InvalidInk:  # Thinning can leave too little of a tiny sample, which then stays as it is.
+        pass
+    if flip & 8:
+        ink = Ink(ink.points[:, [1, 0, 2]], ink.starts, ink.channels[:3])
+    return ink
+
+
+def _describe_splices(task: tuple[list[Ink], tuple[int, ...]]) -> Rows:
+    inks, seed = task
+    rng = np.random.default_rng(seed)
+    return _rows([spliced(a, b, rng) for a, b in zip(inks[::2], inks[1::2], strict=True)])
+
+
+def _rows(inks: Sequence[Ink]) -> Rows:
+    return np.array([describe(ink) for ink in inks], np.float32).reshape(-1, SIZE)
+
+
+def importance(
+    found: Sequence[Class], unforged_share: float, real_weight: float
+) -> NDArray[np.float64]:
+    """A weight for each class, summing to 1: more for real ink, and for ink with forgeries."""
+    weights = np.array([1.0 if c.flip else real_weight for c in found])
+    forged = np.array([len(c.forged) > 0 for c in found])
+    for group, share in (forged, 1 - unforged_share), (~forged, unforged_share):
+        weights[group] *= share / weights[group].sum() if group.any() else 0
+    normalized: NDArray[np.float64] = weights / weights.sum()
+    return normalized

@@ -1,0 +1,55 @@
+"""The pen's movement at an even pace, free of the device's rate and of the ink's place and size."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biokey.arrays import Floats
+from biokey.ink.model import Ink
+
+STEP_MS = 10.0
+LEAST_STEPS, MOST_STEPS = 32, 3000  # Past 30 seconds the steps grow, which bounds the cost.
+SMOOTHING = 1.2  # In steps.
+SHORTEST_LIFT_MS, LONGEST_LIFT_MS = 20.0, 400.0  # A pause for thought is not part of the hand.
+TINY = 1e-9
+
+Complexes = NDArray[np.complex128]
+
+
+class Trace(NamedTuple):
+    """One value a step. Points are x + iy. Between strokes the pen flies straight."""
+
+    position: Complexes
+    movement: Complexes
+    air: Floats  # The share of the step during which the pen is lifted.
+    step_ms: float
+
+    @classmethod
+    def of(cls, ink: Ink) -> Trace:
+        x, y, t = ink.points[:, :3].T
+        z = (x - x[0]) + 1j * (y - y[0])
+        z /= np.abs(z).max() or 1.0
+        landings = ink.starts[1:]
+        steps, lifts = np.diff(t, prepend=t[0]), np.zeros(len(t))
+        shortened = LONGEST_LIFT_MS * np.tanh(steps[landings] / LONGEST_LIFT_MS)
+        steps[landings] = lifts[landings] = np.maximum(shortened, SHORTEST_LIFT_MS)
+        t = steps.cumsum()
+        count = min(max(int(t[-1] / STEP_MS + 0.5), LEAST_STEPS), MOST_STEPS)
+        # Smoothing at twice the final rate keeps a fast device's jitter from aliasing.
+        ticks = np.linspace(0, t[-1], 2 * count + 1)
+        z = smoothed(np.interp(ticks, t, z), 2 * SMOOTHING)[::2]
+        step = float(t[-1] / count)
+        air = np.diff(np.interp(ticks[::2], t, lifts.cumsum())) / step
+        return cls((z[1:] + z[:-1]) / 2, np.diff(z), air.clip(0, 1), step)
+
+
+def smoothed(values: Complexes, deviation: float) -> Complexes:
+    """A Gaussian blur, with the first and last values held beyond the ends."""
+    reach = int(3 * deviation + 0.5)
+    kernel = np.exp(-((np.arange(-reach, reach + 1) / deviation) ** 2) / 2)
+    padded = values.take(np.arange(-reach, len(values) + reach), mode="clip")
+    blurred: Complexes = np.convolve(padded, kernel / kernel.sum(), "valid")
+    return blurred
