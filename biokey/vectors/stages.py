@@ -27,6 +27,7 @@ from biokey.extractor.strength import Strength
 from biokey.hashing.catalog import BUILT_IN
 from biokey.hashing.description import describe
 from biokey.hashing.profile_file import loads
+from biokey.hashing.soft_code import SoftCode
 from biokey.keystore import format, phrase
 from biokey.keystore.store import Keystore
 from biokey.vectors.given import Given
@@ -155,7 +156,9 @@ def unlock(given: Given) -> Steps:
     yield "text"
     lock.passphrase_bytes(given["passphrase"])
     yield "decode"
-    hashes = {i: reproduction.matrix_of(helper.writings[i]).hash(f) for i, f in samples.items()}
+    code = profile.code
+    seen = {i: code.expected(f) if isinstance(code, SoftCode) else f for i, f in samples.items()}
+    hashes = {i: reproduction.matrix_of(helper.writings[i]).hash(f) for i, f in seen.items()}
     guesses = [
         [[i, c, step] for i in sorted(g) for c, step in enumerate(g[i] - hashes[i]) if step]
         for g in reproduction.candidates(helper, profile, samples)

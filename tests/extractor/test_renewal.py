@@ -1,8 +1,9 @@
 """Enrolling a writing again leaks no more than it must."""
 
 import numpy as np
+import pytest
 
-from biokey import load_profile
+from biokey import InvalidArgument, load_profile
 from biokey.extractor import renewal
 from biokey.extractor.helper import open_helper
 from biokey.extractor.reproduction import matrix_of
@@ -32,6 +33,13 @@ def test_a_hand_that_drifted_keeps_its_width_and_loses_bits():
     assert (fit.matrix.lengths == matrix.lengths).all()
     assert (fit.matrix.offsets != matrix.offsets).any()
     assert fit.loss > 0
+
+
+def test_strict_is_kept_but_cannot_be_added():
+    old = enroll(strict=True)
+    assert writing(enroll(previous=[old.helper], strict=True)).lengths == writing(old).lengths
+    with pytest.raises(InvalidArgument, match="without strict"):
+        enroll(previous=[enroll().helper], strict=True)
 
 
 def test_other_writings_and_profiles_change_nothing():

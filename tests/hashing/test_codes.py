@@ -58,11 +58,11 @@ def test_every_candidate_has_the_parity_and_moves_by_one_at_most(deviation):
         found = list(CODE.decode(grid(SIZE), features, parity))
         assert len({candidate.tobytes() for candidate in found}) == len(found) >= 4
         assert all(CODE.parity(candidate) == parity for candidate in found)
-        assert all(abs(candidate - features // LENGTH).max() <= 1 for candidate in found)
+        assert all(abs(v - CODE.expected(features) // LENGTH).max() <= 1 for v in found)
 
 
 def test_on_a_small_code_the_first_candidate_is_nearly_always_the_cheapest_of_all():
-    code, rng = SoftCode(1, 0), np.random.default_rng(0)
+    code, rng = SoftCode(1, 0, 64), np.random.default_rng(0)
     words = np.array(list(product((0, 1), repeat=16)))
     parities = np.packbits(words @ parity_checks(16, 1).T % 2)
     agreed = 0
@@ -76,7 +76,7 @@ def test_on_a_small_code_the_first_candidate_is_nearly_always_the_cheapest_of_al
 
 
 def test_a_good_sample_makes_up_for_a_poor_one():
-    code, rng = SoftCode(2, 2), np.random.default_rng(0)
+    code, rng = SoftCode(2, 2, 64), np.random.default_rng(0)
     alone = together = 0
     for vectors in rng.integers(-9, 9, (60, 2, 64)):
         readings = {
@@ -93,7 +93,7 @@ def test_a_good_sample_makes_up_for_a_poor_one():
 
 
 def test_parity_is_shared_only_when_all_are_required():
-    sizes = [joint.shared_size(SoftCode(2, 1), *policy) for policy in [(1, 1), (2, 3), (3, 3)]]
+    sizes = [joint.shared_size(SoftCode(2, 1, 64), *policy) for policy in [(1, 1), (2, 3), (3, 3)]]
     assert sizes == [0, 0, 1]
     assert joint.shared_size(ComponentCode(1), 2, 2) == 0
 
@@ -113,10 +113,11 @@ def test_whole_components_are_corrected_however_wrong(errors):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: SoftCode(0, 0),
-        lambda: SoftCode(16, 1),
-        lambda: SoftCode(2, 0).parity_size(50),
-        lambda: SoftCode(2, 1).parity_size(24),
+        lambda: SoftCode(0, 0, 64),
+        lambda: SoftCode(16, 1, 64),
+        lambda: SoftCode(2, 0, 64).parity_size(50),
+        lambda: SoftCode(2, 1, 64).parity_size(24),
+        lambda: SoftCode(2, 1, 31),
         lambda: ComponentCode(-1),
         lambda: ComponentCode(1).parity_size(254),
     ],

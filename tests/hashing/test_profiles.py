@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from biokey import Ink, InvalidProfile, load_profile
 from biokey.hashing import catalog
+from biokey.hashing.learned import Layer
 from biokey.hashing.profile_file import MAX_SIZE, dumps, loads
 from biokey.vectors.verify import packaged, verify
 
@@ -36,6 +38,23 @@ def test_an_unknown_name_lists_the_known(tmp_path):
             load_profile(name)
 
 
+def test_parts_must_fit_together():
+    profile = load_profile()
+    for change in (
+        lambda: replace(profile, features=load_profile("vielhauer2004").features),
+        lambda: replace(profile, code=profile.intervals),
+        lambda: replace(profile.features, hidden=profile.features.output),
+    ):
+        with pytest.raises(InvalidProfile):
+            change()
+
+
+def test_a_rounded_layer_is_within_half_a_step_of_each_weight():
+    matrix = np.random.default_rng(0).normal(size=(30, 4))
+    layer = Layer.rounded(matrix, np.arange(4.0))
+    assert (abs(layer(np.eye(30)) - np.arange(4) - matrix) <= 0.501 * layer.scales).all()
+
+
 def test_malformed_files():
     assert {outcome.problem for outcome in verify(packaged() / "hashing.json")} == {""}
     with pytest.raises(InvalidProfile, match="at most"):
@@ -53,6 +72,8 @@ def test_malformed_files():
         (rb'"symbols":\d+', b'"symbols":true'),
         (rb'"shape":\[\d+', b'"shape":[-1'),
         (rb'"shape":\[(\d+),(\d+)\]', rb'"shape":[\2,\1]'),
+        (rb'"gain":[\d.]+', b'"gain":0.0'),
+        (rb'"dtype":"\|i1"', b'"dtype":"|b1"'),
         (rb'"dtype":"..."', b'"dtype":"|O"'),
     ],
 )

@@ -27,7 +27,10 @@ DTYPES |= {"<f2": "e", "<f4": "f", "<f8": "d"}
 MEMBERS = {
     "profile": "name features intervals code min_samples population trained_on",
     "centered": "scale power strict",
-    "soft-reed-solomon": "symbols spare",
+    "soft-reed-solomon": "symbols spare shrink",
+    "projection": "linear hidden output gain",
+    "layer": "weights scales biases",
+    "population": "shares means roots trust margin",
     "paper-features": "mask",
     "min-max": "tolerances",
     "whole-components": "errors",
@@ -85,8 +88,7 @@ def read_profile(data):
     def part(members):
         nonlocal arrays
         if kind := members.get("kind"):
-            own = list(members)[1:] == MEMBERS.get(kind, "").split() and kind in MEMBERS
-            need(own or kind in ("projection", "population"), "profile")
+            need(kind in MEMBERS and list(members)[1:] == MEMBERS[kind].split(), "profile")
             return members
         count, letter = math.prod(members["shape"]), DTYPES.get(members["dtype"])
         need(letter and (size := count * int(members["dtype"][2])) <= len(arrays), "profile")
@@ -95,8 +97,9 @@ def read_profile(data):
 
     profile = json.loads(line, object_hook=part)
     features, code = profile["features"], profile["code"]
-    size = sum(features["mask"]) if "mask" in features else len(features["bias"])
+    size = sum(features["mask"]) if "mask" in features else len(features["output"]["biases"])
     syndromes = code.get("symbols", 0) + code.get("spare", 0)
+    need(32 <= code.get("shrink", 64) <= 64 and 2 <= profile["min_samples"] <= 100, "profile")
     need(not arrays and syndromes <= 16, "profile")
     need(not syndromes or (size % 8 == 0 and size > 8 * syndromes), "profile")
     paritysize = code["symbols"] if syndromes else 8 * code["errors"]
@@ -107,9 +110,9 @@ def fit(rule, samples, strict):
     """Each component's length, offset and enrolled hash."""
     columns = list(zip(*samples, strict=True))
     if rule["kind"] == "centered":
-        v = max(0.1, fmean(map(variance, columns)) / 64**2)
+        v = min(3, max(0.1, fmean(map(variance, columns)) / 64**2))
         width = 64 * rule["scale"] * v ** rule["power"] * (rule["strict"] if strict else 1)
-        length = math.floor(width) // 2 * 2 + 1
+        length = 2 * math.floor(width / 2) + 1 + strict
         means = [round(Fraction(sum(column), len(column))) for column in columns]
         spans = [(c - length // 2, length) for c in means]
     else:
@@ -120,6 +123,10 @@ def fit(rule, samples, strict):
             low, high = max(a - margin, 0), min(b + margin, 2**31 - 2)
             spans.append((low, high - low + 1))
     return [(length, low % length, low // length) for low, length in spans]
+
+
+def shrunk(code, features):
+    return [(f * code.get("shrink", 64) + 32) // 64 for f in features]
 
 
 def hashed(writing, features):

@@ -95,7 +95,7 @@ def unlock(given, profiles, made):
     names, named = [w["name"] for w in helper["writings"]], given.get("inks") or given["features"]
     need(len(named) >= helper["k"] and set(named) <= set(names), "writings")
     passphrase = text("NFKD", given["passphrase"])
-    samples = {names.index(name): row for name, row in given["features"].items()}
+    samples = {names.index(n): second.shrunk(used["code"], f) for n, f in given["features"].items()}
     tries = second.guesses(used["code"], helper, samples)
     hashes = {i: second.hashed(helper["writings"][i], row) for i, row in samples.items()}
     made["guessCount"] = len(tries)

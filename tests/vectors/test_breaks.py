@@ -14,8 +14,9 @@ from tests.vectors.cases import FOLDER
 # Each function, with changes to its source: the old text, the new, the file and the stage.
 BREAKS = {
     "hashing.papers.features:_Steps.velocity": [("np.abs", "np.array", "features", "features")],
-    "hashing.learned:Projection.project": [("np.rint(", "2 + np.rint(", "features", "features")],
+    "hashing.learned:Projection.extract": [("np.rint(", "2 + np.rint(", "features", "features")],
     "hashing.learned:CenteredIntervals.fit": [
+        ("2 if strict else 1", "1", "features", "intervals"),
         ("ddof=1", "ddof=0", "features", "intervals"),
         ("np.rint", "np.floor", "features", "intervals"),
     ],
@@ -30,6 +31,8 @@ BREAKS = {
     "hashing.soft_code:_syndromes": [("& 1)", "& 1, bitorder='little')", "enrolling", "parity")],
     "hashing.papers.code:_planes": [('">i4"', '"<i4"', "enrolling", "parity")],
     "hashing.joint:_add_spares": [("total ^=", "total |=", "enrolling", "parity")],
+    "hashing.soft_code:SoftCode.expected": [(" + 32", "", "decoding", "decode")],
+    "hashing.ordered_statistics:likeliest_flips": [("totals += own\n", "\n", "decoding", "decode")],
     "hashing.soft_code:SoftCode.decode": [
         ("place < 0", "place <= 0", "decoding", "decode"),
         ("1 - np.abs(place)", "np.ones(len(place))", "decoding", "decode"),

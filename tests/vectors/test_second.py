@@ -71,10 +71,11 @@ def test_on_noisy_samples_biokeys_list_is_at_least_as_cheap_as_the_minimum_searc
     for _ in range(12):
         features = np.array([round(rng.gauss(0.5, 0.42) * length) for _ in range(size)])
         stored = bytes(profile.code.symbols)
-        inside = features % length
+        seen = np.array(second.shrunk(vars(profile.code), features.tolist()))
+        inside, slack = seen % length, size * length / 2**14  # Costs may be rounded.
         costs = np.minimum(2 * inside + 1, 2 * length - 2 * inside - 1)
         ours = list(profile.code.decode(matrix, features, stored))[:4]
-        theirs = second.listed({"symbols": len(stored)}, writing, features.tolist(), stored)
-        paid = [[costs @ abs(v - features // length) for v in found] for found in (ours, theirs)]
-        assert paid[0] == sorted(paid[0])
-        assert all(a <= b for a, b in zip(*paid, strict=True))
+        theirs = second.listed({"symbols": len(stored)}, writing, seen.tolist(), stored)
+        paid = [[costs @ abs(v - seen // length) for v in found] for found in (ours, theirs)]
+        assert (np.diff(paid[0]) >= -slack).all()
+        assert all(a <= b + slack for a, b in zip(*paid, strict=True))

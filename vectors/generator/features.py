@@ -39,6 +39,7 @@ def build():
     file.group("Intervals", comment, profile=DEFAULT.name, samples=spread, strict=False)
     file.valid("usual", "Float")
     file.valid("strict", "Float", strict=True)
+    file.valid("the greatest variance", "Float Edge", samples=[center + 150 * n for n in range(4)])
     halves = [center, center, center + 1, center + 1]
     file.valid("the least variance, and means that tie", "Float Edge", samples=halves)
     return file

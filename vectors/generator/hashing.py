@@ -49,6 +49,8 @@ def _profiles(file):
         ("an unknown member", b'"spare":1', b'"spare":1,"more":1'),
         ("big-endian data", b'"<i8"', b'">i8"'),
         ("an array of 2^60 entries", b"[50]", b"[%d]" % 2**60),
+        ("a shrink of 65", b'"shrink":56', b'"shrink":65'),
+        ("one sample", b'"min_samples":3', b'"min_samples":1'),
         ("17 syndromes", b'"symbols":2', b'"symbols":16'),
         ("as many parity bits as components", b'"symbols":2', b'"symbols":3'),
     ]:

@@ -25,7 +25,7 @@ def _small(name, components, errors=1):
 
 # Few components keep the files short.
 TINY, EXACT, FOUR = _small("tiny", 4), _small("exact", 4, 0), _small("four", 12, 4)
-SOFT = replace(_small("soft", 32), code=SoftCode(2, 1))
+SOFT = replace(_small("soft", 32), code=SoftCode(2, 1, 56))
 
 LENGTH = 1001  # So long that every basis component on an edge, together, costs under 0.15.
 MIDDLE = LENGTH // 2
@@ -61,16 +61,17 @@ class Grid:
 
     def __init__(self, profile, seed):
         self.size = size = len(profile.features.names)
+        self.shrink = getattr(profile.code, "shrink", 64)
         offsets = np.array(integers(f"{seed} offsets", size, 0, LENGTH - 1))
         self.matrix = IntervalMatrix(np.full(size, LENGTH), offsets)
         self.vector = np.array(integers(f"{seed} vector", size, -3, 3))
 
     def sample(self, moves=None):
-        """The centers, with each component in `moves` that far from its own."""
+        """The centers, with each component in `moves` that far from its own, once shrunk."""
         features = self.matrix.offsets + self.vector * LENGTH + MIDDLE
         for component, move in (moves or {}).items():
             features[component] += move
-        return features
+        return -((32 - 64 * features) // self.shrink)
 
 
 def locked(profile, writings, require=None, passphrase="", stretch=Stretch.TESTING):
