@@ -1,0 +1,1 @@
+"""Time and memory of every feature. docs/benchmarks.md has the method and the figures."""

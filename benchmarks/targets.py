@@ -1,0 +1,158 @@
+"""The speed targets. Each is a comparison whose sides take turns within this run."""
+
+import os
+import random
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import cycle
+from typing import NamedTuple
+
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+
+from benchmarks import inputs, services, yardstick
+from benchmarks.cases import FULL, QUICK, arguments, size_text, usual_ink
+from benchmarks.inputs import ENROLLED, SECRET
+from benchmarks.measure import Cost, Missing, Shell, interleaved, timed
+from benchmarks.report import megabytes, seconds
+from biokey import NoMatch, Stretch, enroll, reproduce
+from biokey.ink.synthetic import SyntheticWriter
+
+HEADER = "Comparison", "biokey", "Yardstick", "Result", "Target", "Met"
+ARGON2ID = {
+    "salt": bytes(32),
+    "length": 32,
+    "iterations": Stretch.DEFAULT.iterations,
+    "lanes": Stretch.DEFAULT.lanes,
+    "memory_cost": Stretch.DEFAULT.memory_kib,
+}
+Row = tuple[str, ...]
+
+
+class Run(NamedTuple):
+    shell: Shell
+    quick: bool
+
+    def compare(self, rounds: int, *sides: Callable[[], Cost]) -> list[Cost]:
+        return interleaved(sides, 1 if self.quick else rounds)
+
+
+def row(name: str, ours: str, theirs: str, result: str, target: str, met: bool) -> Row:
+    return name, ours, theirs, result, target, "yes" if met else "no"
+
+
+def ratio(name: str, ours: Cost, theirs: Cost, most: float) -> Row:
+    result = ours.seconds / theirs.seconds
+    times = seconds(ours.seconds), seconds(theirs.seconds)
+    return row(name, *times, f"{result:.2f}", f"at most {most}", result <= most)
+
+
+def _unlocks(run: Run, stretch: Stretch) -> tuple[Callable[[], Cost], int]:
+    """A timer of successful unlocks, each by the next of many samples, and the helper's size."""
+    calls = []
+    for seed in range(1 if run.quick else 8):
+        samples = SyntheticWriter(seed).samples(ENROLLED + 4)
+        helper = enroll(samples[:ENROLLED], device_secret=SECRET, stretch=stretch).helper
+        for sample in samples[ENROLLED:]:
+            with suppress(NoMatch):
+                call = partial(reproduce, helper, sample, device_secret=SECRET)
+                call()
+                calls.append(call)
+    turns = cycle(calls)
+    return lambda: timed(next(turns)), len(helper)
+
+
+def unlock(run: Run) -> Iterator[Row]:
+    def bare() -> Cost:
+        return timed(lambda: Argon2id(**ARGON2ID).derive(SECRET))  # type: ignore[arg-type]
+
+    ours, theirs = run.compare(32, _unlocks(run, Stretch.DEFAULT)[0], bare)
+    yield ratio("Successful unlock, over its bare Argon2id call", ours, theirs, 1.1)
+
+
+def unstretched(run: Run) -> Iterator[Row]:
+    extractor = yardstick.fuzzy_extractor(16, 8)
+    value = random.Random(0).randbytes(16)
+    noisy = bytes(byte ^ (n < 8) for n, byte in enumerate(value))  # Eight bits differ.
+    _, helpers = extractor.generate(value)
+    ours_once, size = _unlocks(run, Stretch.TESTING)
+    ours, theirs = run.compare(
+        32, ours_once, lambda: timed(partial(extractor.reproduce, noisy, helpers))
+    )
+    gain, their_size = theirs.seconds / ours.seconds, sum(part.nbytes for part in helpers)
+    name = "Unlock without stretching, against `FuzzyExtractor(16, 8).reproduce`"
+    times = seconds(ours.seconds), seconds(theirs.seconds)
+    yield row(name, *times, f"{gain:.0f} times faster", "10 times", gain >= 10)
+    sizes, gain = (f"{size:,} B", f"{their_size:,} B"), their_size / size
+    yield row("Its helper data", *sizes, f"{gain:,.0f} times smaller", "500 times", gain >= 500)
+
+
+def derive(run: Run) -> Iterator[Row]:
+    code = (
+        "import numpy; from cryptography.hazmat.primitives.kdf.argon2 import Argon2id; "
+        f"Argon2id(**{ARGON2ID}).derive(bytes(32))"
+    )
+    lines = f"biokey derive label --ink {usual_ink()}", f"python -c {shlex.quote(code)}"
+    ours, theirs = run.compare(15, *(partial(run.shell.run, line) for line in lines))
+    name = "`biokey derive`, over a process that imports numpy and cryptography and runs Argon2id"
+    yield ratio(name, ours, theirs, 1.5)
+
+
+def _start(run: Run, name: str, line: str, **env: str) -> Row:
+    sides = (
+        partial(run.shell.run, each, 0, os.devnull, **env) for each in (line, "python -c pass")
+    )
+    ours, theirs = run.compare(25, *sides)
+    more, times = ours.seconds - theirs.seconds, (seconds(ours.seconds), seconds(theirs.seconds))
+    name += ", over `python -c pass`"
+    return row(name, *times, f"{seconds(more)} more", "at most 60 ms", more <= 0.06)
+
+
+def start(run: Run) -> Iterator[Row]:
+    yield _start(run, "`biokey --help`", "biokey --help")
+    yield _start(run, "`biokey pubkey` with the device secret in a file", "biokey pubkey")
+
+
+def start_with_keychain(run: Run) -> Iterator[Row]:
+    with services.keychain(run.shell) as env:
+        env["BIOKEY_KEYSTORE"] = "run/on-keychain"
+        shell = partial(run.shell.run, status=0, output="said", **env)
+        shell(f"biokey enroll {arguments(inputs.samples(inputs.USUAL, 1))}")
+        shell("biokey inspect")
+        with open("said") as said:
+            if "the system's keychain" not in said.read():
+                raise Missing("needs a keychain that keeps secrets")
+        yield _start(run, "`biokey pubkey` with it in gnome-keyring", "biokey pubkey", **env)
+
+
+def sign(run: Run) -> Iterator[Row]:
+    def keygen() -> Cost:
+        cost = run.shell.run(f"ssh-keygen -Y sign -f run/ssh -n file {link}")
+        os.unlink(f"{link}.sig")
+        return cost
+
+    size, link = max((QUICK if run.quick else FULL).bytes), "run/message"
+    run.shell.run("ssh-keygen -t ed25519 -N '' -f run/ssh")
+    os.link(inputs.message(size), link)
+    line = f"biokey sign {link} -o run/signature --ink {usual_ink()}"
+    ours, theirs = run.compare(5, partial(run.shell.run, line), keygen)
+    yield ratio(f"`biokey sign` of {size_text(size)}, over `ssh-keygen -Y sign`", ours, theirs, 1.1)
+    peaks = megabytes(ours.peak), megabytes(theirs.peak)
+    yield row("Its peak memory", *peaks, peaks[0], "under 150 MB", ours.peak < 150 * 10**6)
+
+
+def measure(shell: Shell, quick: bool) -> Iterator[Row]:
+    for target in (unlock, unstretched, derive, start, start_with_keychain, sign):
+        inputs.restore(inputs.keystore())
+        try:
+            yield from target(Run(shell, quick))
+        except Missing as missing:
+            yield (
+                target.__name__.replace("_", " ").capitalize(),
+                "",
+                "",
+                str(missing),
+                "",
+                "not run",
+            )
