@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from xml.etree.ElementTree import Element
 
 from biokey.errors import InvalidInk
@@ -35,12 +36,16 @@ class Definitions:
     """Resolves references. Each element is worked out once, however often it is referred to."""
 
     def __init__(self, root: Element) -> None:
-        self._by_id = {e.get("xml:id") or e.get("id"): e for e in root.iter()}
+        self._root = root
         self._contexts: dict[Element, Context] = {}
         self._formats: dict[Element, Format] = {}
         self._sources: dict[Element, tuple[Format | None, float | None]] = {}
         self._times: dict[Element, float] = {}
         self._checked: set[Element] = set()
+
+    @cached_property
+    def _by_id(self) -> dict[str | None, Element]:
+        return {e.get("xml:id") or e.get("id"): e for e in self._root.iter()}
 
     def has(self, element: Element, attribute: str) -> bool:
         return element.get(attribute, "").removeprefix("#") in self._by_id
@@ -146,8 +151,10 @@ class Definitions:
 
 def number(element: Element, attribute: str) -> float:
     """An attribute's value, or 0 if it is absent."""
+    if (text := element.get(attribute)) is None:
+        return 0.0
     try:
-        value = float(element.get(attribute, "0"))
+        value = float(text)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):

@@ -17,12 +17,12 @@ _SPACES = re.compile(r"[\r\n]\s*+")
 
 def decode(text: str, regular: int, defaults: Sequence[float]) -> Floats:
     """A row for each point. The channels past `regular` are intermittent, and may be left out."""
-    points = _SPACES.sub(" ", text).strip().removesuffix(",").split(",")
+    points = _points(text.strip().removesuffix(","))
     if points == [""]:
         return np.empty((0, len(defaults)))
     if max(map(len, points)) > MAX_LINE:
         raise InvalidInk(f"a point has more than {MAX_LINE:,} characters: are the commas missing?")
-    table = plain_table(points, len(defaults)) if points[0].strip() else None
+    table = _plain(points, len(defaults))
     if table is not None:
         return table
     values, rows = list(defaults), []
@@ -48,6 +48,22 @@ def decode(text: str, regular: int, defaults: Sequence[float]) -> Floats:
                 values[channel] += speeds[channel]
         rows.append(values.copy())
     return np.array(rows)
+
+
+def decode_plain(texts: Sequence[str], width: int) -> tuple[Floats, list[int]] | None:
+    """Many traces in one call, and the length of each, if every point is just `width` numbers."""
+    texts = [text.strip().removesuffix(",") for text in texts]
+    points = _points(",".join(texts))
+    table = _plain(points, width) if max(map(len, points)) <= MAX_LINE else None
+    return None if table is None else (table, [text.count(",") + 1 for text in texts])
+
+
+def _points(text: str) -> list[str]:
+    return _SPACES.sub(" ", text).split(",")
+
+
+def _plain(points: list[str], width: int) -> Floats | None:
+    return plain_table(points, width) if points[0].strip() else None
 
 
 def _number(token: str, point: int) -> float:

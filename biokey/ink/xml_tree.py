@@ -17,12 +17,12 @@ def parse(text: str) -> Element:
         if depth > MAX_DEPTH:
             raise InvalidInk(f"the XML is nested more than {MAX_DEPTH} levels deep")
         check_count(count, "XML elements")
-        builder.start(name.rpartition(":")[2], attributes)
+        builder.start(name.rpartition(":")[2] if ":" in name else name, attributes)
 
     def end(name: str) -> None:
         nonlocal depth
         depth -= 1
-        builder.end(name.rpartition(":")[2])
+        builder.end(name.rpartition(":")[2] if ":" in name else name)
 
     def doctype(name: str, system: str | None, public: str | None, declares: int) -> None:
         if declares:

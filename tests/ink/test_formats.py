@@ -113,6 +113,16 @@ def test_inkml_pen_up_traces_continuations_and_views():
     assert rows(shown)[-1] == [[7, 7, 90]]
 
 
+def test_inkml_of_many_traces_keeps_their_order_and_numbers():
+    points = [[n % 7, n // 7, 10 * n] for n in range(700)]
+    traces = [f"<trace>{x} {y} {t}</trace>" for x, y, t in points]
+    traces[300] = traces[300].replace(">", ">!", 1)  # Not plain numbers, but the same ones.
+    assert rows(inkml("".join(traces))) == [[point] for point in points]
+    traces[600] = "<trace>1 2</trace>"
+    with pytest.raises(InvalidInk, match="trace 601: point 1"):
+        rows(inkml("".join(traces)))
+
+
 def test_inkml_changes_format_and_clock_in_mid_file():
     body = """<trace>1 2 1000</trace><timestamp xml:id="a" time="900"/>
     <timestamp xml:id="b" timestampRef="#a" timeOffset="200"/><context><traceFormat>
