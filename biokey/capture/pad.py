@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from biokey.capture.conversation import Cancelled, Conversation
 from biokey.capture.server import Server
 from biokey.errors import BiokeyError, InvalidArgument, InvalidInk
+from biokey.ink.limits import MAX_POINTS
 from biokey.ink.model import Ink
 from biokey.ink.read import read_ink
 
@@ -92,6 +93,7 @@ class Pad:
             "reason": _visible(self._reason),
             "title": _visible(prompt.title),
             "ink": ink,
+            "maxPoints": MAX_POINTS,
             "actions": {**prompt.actions, "submit": prompt.submit, "cancel": "Cancel"},
         }
         action, body = self._conversation.ask(step, self._timeout)

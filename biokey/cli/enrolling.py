@@ -48,6 +48,8 @@ def slot_options(args: Namespace) -> Options:
 def sample_source(args: Namespace, reason: str, writings: Sequence[str] | None = None) -> Source:
     from biokey.cli.handwriting import obtain_enrollment
 
+    if not args.files:
+        _check_samples(args)
     return lambda build, check: obtain_enrollment(
         args.files,
         writings=args.writing or writings,
@@ -57,6 +59,19 @@ def sample_source(args: Namespace, reason: str, writings: Sequence[str] | None =
         require=args.require,
         samples=args.samples,
     )
+
+
+def _check_samples(args: Namespace) -> None:
+    """Refuse, before anyone writes, a number of samples that cannot be enrolled."""
+    from biokey.extractor.enrollment import MAX_SAMPLES
+    from biokey.hashing.catalog import load_profile
+
+    profile = load_profile(args.profile)
+    if not profile.min_samples <= args.samples <= MAX_SAMPLES:
+        raise InvalidArgument(
+            f"the profile {profile.name} takes {profile.min_samples} to {MAX_SAMPLES} samples, "
+            f"not {args.samples}"
+        )
 
 
 def add_new_passphrase_options(parser: ArgumentParser, option: str = "--passphrase-file") -> None:

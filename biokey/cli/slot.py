@@ -71,7 +71,7 @@ def _enroll(args: Namespace, store: Keystore) -> None:
         name = store.check_new_slot(args.name)
     else:
         old = store.slot(args.name)
-        name = old.name
+        name, args.profile = old.name, args.profile or store.slot_profile(old.name)
         named = {file.partition("=")[0] for file in args.files if "=" in file}
         if not args.writing and named <= set(old.writings):
             writings, args.require = old.writings, args.require or old.require

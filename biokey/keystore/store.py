@@ -15,6 +15,7 @@ from biokey.keystore.format import DEFAULT_LABEL
 
 if TYPE_CHECKING:
     from biokey.files import StrPath
+    from biokey.hashing.profile import Profile
     from biokey.keystore.slots import Inks, Options, Source
     from biokey.keystore.unlocked import Unlocked
 
@@ -136,6 +137,12 @@ class Keystore:
 
     def slot(self, name: str) -> SlotInfo:
         return self._describe(self._slot(name))
+
+    def slot_profile(self, name: str) -> Profile | str:
+        """A slot's custom profile, or the name of its built-in one."""
+        from biokey.keystore.slots import embedded_profile
+
+        return embedded_profile(self._slot(name)) or self.slot(name).profile_name
 
     def check_new_slot(self, name: str) -> str:
         """Refuse, before anyone writes, a slot that cannot be added. Returns its normal name."""

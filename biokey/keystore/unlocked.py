@@ -200,7 +200,7 @@ class Unlocked:
         """Replace a slot's handwriting. It keeps its profile unless `profile` is given."""
         slot = self.store._slot(name)
         if options.get("profile") is None:
-            options["profile"] = slots.embedded_profile(slot) or self.store.slot(name).profile_name
+            options["profile"] = self.store.slot_profile(name)
         self._enroll(slot.name, samples, options)
 
     def _enroll(self, name: str, samples: slots.Source, options: slots.Options) -> None:

@@ -140,6 +140,29 @@ async def test_bad_ink_is_named_and_a_reload_carries_on(tab):
     assert len((await result).strokes) == 2
 
 
+async def test_too_many_points_are_refused_without_being_sent(tab):
+    result = await tab.start(one_sample)
+    sent = []
+    tab.page.on("request", lambda request: sent.append(request.url))
+    await tab.page.evaluate(
+        """() => {
+            const at = (clientX) => ({ buttons: 1, pointerType: "pen", clientX, clientY: 300 });
+            const batch = Array.from({ length: 1000 }, (_, i) => new PointerEvent("", at(i / 9)));
+            const canvas = document.querySelector("canvas");
+            canvas.dispatchEvent(new PointerEvent("pointerdown", at(0)));
+            for (let i = 0; i < 200; i++) {
+                const move = new PointerEvent("pointermove", { ...at(0), coalescedEvents: batch });
+                canvas.dispatchEvent(move);
+            }
+            document.querySelector("#submit").click();
+        }"""
+    )
+    assert "more than 200,000 points" in await tab.text("note")
+    assert sent == []
+    await tab.submit(SQUIGGLE)
+    assert len((await result).strokes) == 2
+
+
 @pytest.mark.parametrize(("width", "height"), [(320, 568), (667, 375)])
 async def test_it_fits_a_small_screen(tab, width, height):
     await tab.page.set_viewport_size({"width": width, "height": height})

@@ -190,3 +190,10 @@ def test_on_a_terminal(cli, tmp_path):
     status, shown = converse("recover b?", *turns)
     assert (status, lines[0].strip() in shown) == (0, False)
     assert Keystore().unlock(ink(2)).recovery_phrase == unlocked.recovery_phrase
+
+
+def test_a_count_of_samples_is_refused_before_the_pad_opens(cli):
+    cli("enroll --samples 1").refused(2, "samples, not 1")
+    assert cli("enroll a1 a2 a3 a4 a5 a6 --profile vielhauer2004 --min-bits 0").status == 0
+    cli("slot add more --samples 1000").refused(2, "the profile biokey1 takes")
+    cli("slot reenroll main --samples 1").refused(2, "the profile vielhauer2004 takes")

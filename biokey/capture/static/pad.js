@@ -57,6 +57,10 @@ globalThis.BiokeyPad = class BiokeyPad extends EventTarget {
     return this.#contacts.length === 0;
   }
 
+  get pointCount() {
+    return this.#strokes().reduce((count, stroke) => count + stroke.points.length, 0);
+  }
+
   clear() {
     this.#keep([]);
   }

@@ -57,7 +57,13 @@ function refresh() {
 
 async function answer(action) {
   const asked = step;
-  const body = action === "submit" && asked.ink ? JSON.stringify(pad) : "";
+  const inked = action === "submit" && asked.ink;
+  // biokey would refuse it too, but only after the seconds that it takes to encode and send.
+  if (inked && pad.pointCount > asked.maxPoints) {
+    const limit = `${asked.maxPoints.toLocaleString("en")} points, the limit for one sample`;
+    return show({ ...asked, note: `The ink has more than ${limit}. Please write it again.` });
+  }
+  const body = inked ? JSON.stringify(pad) : "";
   step = null;
   $("main").setAttribute("aria-busy", true);
   refresh();
