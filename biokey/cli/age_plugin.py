@@ -6,7 +6,7 @@ from functools import cached_property
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from biokey.cli import common
-from biokey.cli.main import INTERRUPTED
+from biokey.cli.main import INTERRUPTED, tune_process
 from biokey.errors import BiokeyError
 from biokey.extractor.keys import Keys
 from biokey.integrations import age_keys
@@ -35,6 +35,7 @@ def main() -> int:
     if arguments not in (["--age-plugin=identity-v1"], ["--age-plugin=recipient-v1"]):
         common.say(USAGE)
         return 2
+    tune_process()
     client = Client(sys.stdin.buffer, sys.stdout.buffer)
     session = _Session(client)
     try:

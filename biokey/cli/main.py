@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -19,6 +21,7 @@ def main(argv: list[str] | None = None) -> int:
         argv = sys.argv[1:]
         _mend_streams()
         _unwind_on_signals()
+        tune_process(threads=bool(argv) and argv[0] in COMMANDS["Research and audit"])
     try:
         status = _dispatch(argv)
         sys.stdout.flush()
@@ -39,6 +42,14 @@ def main(argv: list[str] | None = None) -> int:
             _drop_output()
         return 2
     return status
+
+
+def tune_process(*, threads: bool = False) -> None:
+    """Settings for a short process that is biokey's own. A library must not make them."""
+    gc.set_threshold(100_000)  # Imports and parsed ink make many objects, and no garbage.
+    atexit.register(gc.freeze)  # Nor is there need to search them all on the way out.
+    if not threads:  # OpenBLAS's threads spin while idle, on the cores that Argon2id needs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _mend_streams() -> None:
