@@ -19,6 +19,7 @@ from biokey.errors import (
 
 TYPE_CHECKING = False  # Importing typing's own would slow every command's start.
 if TYPE_CHECKING:
+    from biokey.capture.flows import capture_ink
     from biokey.extractor.enrollment import Enrollment, enroll
     from biokey.extractor.kdf import BiometricKDF
     from biokey.extractor.keys import Keys
@@ -51,6 +52,7 @@ __all__ = [
     "Stretch",
     "WeakEnrollment",
     "WrongDeviceSecret",
+    "capture_ink",
     "enroll",
     "load_profile",
     "read_ink",
@@ -66,6 +68,7 @@ _HOMES = {
     "Profile": "hashing.profile",
     "Strength": "extractor.strength",
     "Stretch": "extractor.stretch",
+    "capture_ink": "capture.flows",
     "enroll": "extractor.enrollment",
     "load_profile": "hashing.catalog",
     "read_ink": "ink.read",

@@ -74,7 +74,9 @@ def enroll(
     if not isinstance(require, int) or not 1 <= require <= len(named):
         raise InvalidArgument(f"require is 1 to {len(named)}, the number of writings")
 
-    features = {name: np.array([profile.features.extract(s) for s in named[name]]) for name in named}
+    features = {
+        name: np.array([profile.features.extract(s) for s in named[name]]) for name in named
+    }
     worthless = screening.screen(profile, named, features, refuse=min_bits != 0)
     earlier = [open_helper(data, device_secret) for data in previous]
     fits = [renewal.fit(profile, rows, earlier, strict=strict) for rows in features.values()]

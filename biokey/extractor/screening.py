@@ -15,10 +15,9 @@ from biokey.hashing.triviality import trivial_shape
 from biokey.ink.model import Ink
 
 # Distances are root mean squares over the components, in units of a usual writer's spread.
-COPY = 0.08  # No hand repeats itself this exactly.
-ODD_RATIO = 2.6  # An odd sample is this many times as far from the rest as they are apart,
-ODD_DISTANCE = 2.6  # and at least this far.
-SCATTERED = 4.0  # Samples that are mostly this far apart are not of one writing.
+COPY = 0.03  # No hand repeats itself this exactly.
+ODD = 1.5  # An odd sample is this much farther from the rest than they are apart.
+SCATTERED = 2.5  # Samples that are mostly this far apart are not of one writing.
 SAME_WRITING = 1.0  # Two writings' means are this near, relative to their samples' distances.
 
 
@@ -75,7 +74,7 @@ def _check_agreement(name: str, rows: Floats) -> None:
         raise WeakEnrollment(
             f"the samples of the {name} are too unlike each other: write the same thing each time"
         )
-    if np.median(far[odd]) > max(ODD_DISTANCE, ODD_RATIO * usual):
+    if np.median(far[odd]) > usual + ODD:
         raise OddSample(
             f"sample {odd + 1} of the {name} is unlike the others: write it again", odd, name
         )

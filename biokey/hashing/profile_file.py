@@ -51,7 +51,9 @@ def loads(data: bytes) -> Profile:
         nonlocal rest
         if "kind" in value:
             return _part(value.pop("kind"), value)
-        if value["dtype"] not in DTYPES or min(value["shape"]) < 0:
+        if value["dtype"] not in DTYPES or not all(
+            type(n) is int and 0 <= n <= MAX_SIZE for n in value["shape"]
+        ):
             raise ValueError
         array = np.frombuffer(rest, value["dtype"], prod(value["shape"]))
         rest = rest[array.nbytes :]

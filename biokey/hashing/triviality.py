@@ -26,7 +26,7 @@ def trivial_shape(ink: Ink) -> str | None:
     if _straight(np.concatenate(drawn)) and length < 1.5 * extent:
         return "a line"
     if len(drawn) <= 2 and length < 4 * extent and all(map(_straight, drawn)):
-        return "a line"
+        return "a line or two"
     if len(drawn) <= 2 and _round(np.concatenate(drawn)):
         return "a circle"
     return None

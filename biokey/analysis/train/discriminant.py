@@ -11,13 +11,14 @@ from biokey.analysis.train.examples import Class, Rows, importance
 from biokey.arrays import Floats
 from biokey.hashing.description import SIZE
 
-RIDGE = 1.0  # Added to the within-writer scatter's diagonal, in units of its mean.
+RIDGE = 0.5  # Added to the within-writer scatter's diagonal, in units of its mean.
 FORGERY_WEIGHT = 8.0  # Of the forgeries' scatter about their targets, beside that between writers.
+SPLICE_WEIGHT = 3.0  # Likewise. Splices crowd together, where an attacker's guesses start.
 UNFORGED_SHARE = 0.3  # Of the scatters, from ink without forgeries.
 REAL_WEIGHT = 5.0
 
 
-def discriminants(classes: Sequence[Class], count: int) -> tuple[Floats, Floats]:
+def discriminants(classes: Sequence[Class], splices: Rows, count: int) -> tuple[Floats, Floats]:
     """The mean description, and a column for each direction, the most telling first."""
     means = np.array([c.genuine.mean(axis=0) for c in classes])
     weights = importance(classes, UNFORGED_SHARE, REAL_WEIGHT)
@@ -31,6 +32,7 @@ def discriminants(classes: Sequence[Class], count: int) -> tuple[Floats, Floats]
         for c, mean, weight in zip(classes, means, weights, strict=True)
         for part in [((mean - center)[None], weight), (c.forged - mean, FORGERY_WEIGHT * weight)]
     )
+    between += _scatter([(splices - splices.mean(axis=0), SPLICE_WEIGHT)])
     within[np.diag_indices(SIZE)] += RIDGE * within.trace() / SIZE + 1e-12
     whitening = np.linalg.inv(np.linalg.cholesky(within)).T
     directions = (

@@ -21,7 +21,7 @@ Rows: TypeAlias = NDArray[np.float32]
 FLIPS = 16  # Across, down, backward and transposed, in every combination.
 MOST_SAMPLES = 20  # Of one writing, and of its forgeries.
 MOST_CLASSES = 800  # Of flipped writings, for each of the two groups.
-SPLICES = 3000
+SPLICES = 6000
 JITTER = 0.2
 THINNED, RESAMPLED = 0.08, 0.1  # The shares of flipped samples that imitate a coarse device.
 
@@ -51,10 +51,12 @@ def classes(corpora: Sequence[Corpus], seed: int, runner: Runner) -> list[Class]
 def splices(corpora: Sequence[Corpus], seed: int, runner: Runner) -> Rows:
     """Descriptions of one writing continued by another: the writers whom no corpus holds."""
     rng = np.random.default_rng(seed)
+    # Corpora of signatures, which have forgeries, matter most.
+    chances = np.array([len(c.writers) * (1 + 3 * bool(c.writings[0].forgeries)) for c in corpora])
     tasks = []
-    for number in range(SPLICES // 100):
-        writings = corpora[number % len(corpora)].writings
-        chosen = [writings[i].genuine for i in rng.integers(len(writings), size=200)]
+    for number in range(SPLICES // 50):
+        writings = corpora[rng.choice(len(corpora), p=chances / chances.sum())].writings
+        chosen = [writings[i].genuine for i in rng.integers(len(writings), size=100)]
         tasks.append(([inks[rng.integers(len(inks))] for inks in chosen], (seed, number, 1)))
     return np.concatenate(list(runner.map("splicing", _describe_splices, tasks)))
 
@@ -89,7 +91,8 @@ def _remade(ink: Ink, flip: int, rng: np.random.Generator) -> Ink:
 def _describe_splices(task: tuple[list[Ink], tuple[int, ...]]) -> Rows:
     inks, seed = task
     rng = np.random.default_rng(seed)
-    return _rows([spliced(a, b, rng) for a, b in zip(inks[::2], inks[1::2], strict=True)])
+    made = [spliced(a, b, rng) for a, b in zip(inks[::2], inks[1::2], strict=True)]
+    return _rows([varied(ink, rng, rng.random()) for ink in made])
 
 
 def _rows(inks: Sequence[Ink]) -> Rows:

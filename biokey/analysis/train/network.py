@@ -17,7 +17,7 @@ from biokey.hashing.learned import LEVELING, gate, leveling
 
 UNITS = 384
 STEPS = 300
-RATE, DECAY = 1.5e-3, 0.5
+RATE, DECAY = 1.5e-3, 1.5
 NOISE = 0.4  # Added to the inputs, in within-writer deviations.
 WRITINGS, ENROLLED, OWN, FORGED = 32, 6, 6, 5  # The shape of a batch.
 SHARPNESS = 8.0

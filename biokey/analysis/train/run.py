@@ -18,14 +18,16 @@ from biokey.analysis.train.network import fit_network
 from biokey.arrays import Floats
 from biokey.errors import InvalidArgument, InvalidCorpus
 from biokey.extractor.helper import is_name
-from biokey.hashing.learned import CenteredIntervals, Layer, Projection
+from biokey.hashing.learned import UNIT, CenteredIntervals, Layer, Projection
+from biokey.hashing.population import Population
 from biokey.hashing.profile import Profile
 from biokey.hashing.soft_code import SoftCode
 
 DISCRIMINANTS = 288
 COMPONENTS = 160
-INTERVALS = CenteredIntervals(scale=6.8, power=0.2, strict=0.88)
-CODE = SoftCode(symbols=5, spare=1, shrink=53)
+INTERVALS = CenteredIntervals(scale=6.1, power=0.15, strict=0.88)
+SYMBOLS, SPARE = 5, 1
+POOR_SAMPLE = 1.72  # The variance of a sample that is hard to decode, in a usual writer's.
 MIN_SAMPLES = 4
 MIN_WRITERS = 4
 HELD_OUT = 4  # One writer in this many is left out of a trial fit, to measure overfitting.
@@ -50,28 +52,36 @@ def train(
         raise InvalidCorpus(f"training needs at least {MIN_WRITERS} writers, and dozens to be good")
     classes = examples.classes(corpora, seed, runner)
     splices = examples.splices(corpora, seed, runner)
-    projection = calibrated(classes, seed, runner)
+    projection = calibrated(classes, splices, seed, runner)
     population = fit_population(*_crowd(projection, classes, splices), np.random.default_rng(seed))
     names = tuple(corpus.name for corpus in corpora)
-    return Profile(name, projection, INTERVALS, CODE, MIN_SAMPLES, population, names)
+    code = SoftCode(SYMBOLS, SPARE, _shrink(population))
+    return Profile(name, projection, INTERVALS, code, MIN_SAMPLES, population, names)
 
 
-def calibrated(classes: Sequence[Class], seed: int, runner: Runner) -> Projection:
+def _shrink(population: Population) -> int:
+    """The share of a poor sample's power that is not noise, in 64ths: the least-squares factor."""
+    squares = population.means**2 + (population.factors**2).sum(axis=2)
+    power = float(population.shares @ squares.mean(axis=1)) / UNIT**2
+    return max(32, round(64 * (1 - POOR_SAMPLE / power)))
+
+
+def calibrated(classes: Sequence[Class], splices: Rows, seed: int, runner: Runner) -> Projection:
     """A projection under which the samples of a writer it has not seen vary by about 1."""
     writers = list(
         dict.fromkeys(c.writer for c in sorted(classes, key=lambda c: not len(c.forged)))
     )
     held = set(writers[::HELD_OUT])
     sets = classes, [c for c in classes if c.writer not in held]
-    full, trial = runner.map("fitting", partial(fit_projection, seed=seed), sets)
+    full, trial = runner.map("fitting", partial(fit_projection, splices=splices, seed=seed), sets)
     unseen = [c for c in classes if c.writer in held]
     overfit = _spread(trial, unseen) / _spread(full, unseen)
     return replace(full, gain=float(np.float32(1 / (_spread(full, classes) * overfit))))
 
 
-def fit_projection(classes: Sequence[Class], seed: int) -> Projection:
+def fit_projection(classes: Sequence[Class], splices: Rows, seed: int) -> Projection:
     rng = np.random.default_rng(seed)
-    center, directions = discriminants(classes, DISCRIMINANTS)
+    center, directions = discriminants(classes, splices, DISCRIMINANTS)
     directions /= _spread_of([c.genuine @ directions[:, :COMPONENTS] for c in classes], classes)
     narrow = directions.astype(np.float32)
     offset = (center @ directions).astype(np.float32)
@@ -110,7 +120,7 @@ def _crowd(
 ) -> tuple[Floats, Floats]:
     """Points that stand for everyone's writing, and a weight for each."""
     parts = [c.genuine[:: 4 if c.flip else 1] for c in classes if c.flip < 8] + [splices]
-    shares = [*importance([c for c in classes if c.flip < 8], 0.35, 3.0), 0.7]
+    shares = [*importance([c for c in classes if c.flip < 8], 0.35, 3.0), 2.0]
     weights = [np.full(len(p), share / len(p)) for p, share in zip(parts, shares, strict=True)]
     points = [projection.project(part.astype(np.float64)) for part in parts]
     return np.concatenate(points), np.concatenate(weights)
