@@ -36,9 +36,10 @@ def decimal_mark(columns: Mapping[str, Sequence[str]], separator: str, fail: Fai
                 if cell.count(mark) > 1:
                     return _other(mark)
                 doubts[name].append(row)
-    name = next((name for name, rows in doubts.items() if rows), None)
-    if name is None:
+    doubted = next((name for name, rows in doubts.items() if rows), None)
+    if doubted is None:
         return "."
+    name = doubted
     cell = columns[name][doubts[name][0]]
     mark = max(",.", key=cell.rfind)
     # If whole columns have three decimals, x and y alike, a misreading changes only the size.

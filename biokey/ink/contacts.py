@@ -17,7 +17,7 @@ _LEAST_RETURNS = 3
 def long_runs(flags: Flags) -> Flags:
     """Those of the set flags that stand in a run of three or more."""
     padded = np.concatenate([[False] * 2, flags, [False] * 2])
-    middle = padded[:-2] & padded[1:-1] & padded[2:]
+    middle: Flags = padded[:-2] & padded[1:-1] & padded[2:]
     return middle[:-2] | middle[1:-1] | middle[2:]
 
 

@@ -57,7 +57,8 @@ def undo_setbacks(t: Floats, starts: Ints) -> Floats:
     if setbacks.sum() > _MAX_SETBACKS:
         raise _backwards()
     lost = np.where(setbacks, median(steps[steps > 0]) - steps, 0)
-    return t + np.append(0, np.cumsum(lost))
+    mended: Floats = t + np.append(0, np.cumsum(lost))
+    return mended
 
 
 def make_increasing(t: Floats) -> Floats:
@@ -65,7 +66,7 @@ def make_increasing(t: Floats) -> Floats:
     latest = np.maximum.accumulate(t)
     if (latest - t).max() > JITTER or (t[-1] < t[0] == latest[-1]):
         raise _backwards()
-    micros = np.rint((latest - t[0]) * 1000)
+    micros: Floats = np.rint((latest - t[0]) * 1000)
     if not micros[-1]:
         raise InvalidInk("the time stamps are all equal or zero, so the ink has no timing")
     if not (micros[1:] > micros[:-1]).all():

@@ -24,7 +24,8 @@ def parse(text: str) -> Recording:
     check_count(len(parts) // 4 - 499, "strokes")
     names: list[str] = []
     words: list[str] = []
-    lengths, down, waits, waited = [], [], [], 0.0
+    lengths: list[int] = []
+    down, waits, waited = [], [], 0.0
     settings: dict[str, float] = {}
     for keyword, body in zip(parts[1::2], parts[2::2], strict=True):
         if keyword == "COORD":
