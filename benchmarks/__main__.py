@@ -29,6 +29,8 @@ def main() -> None:
     with ExitStack() as stack:
         stack.enter_context(chdir(stack.enter_context(TemporaryDirectory(prefix="biokey-"))))
         shell = stack.enter_context(open_shell())
+        if args.quick:  # It may run beside other tests, which BLAS's threads would fight.
+            shell.environment["OPENBLAS_NUM_THREADS"] = "1"
         with suppress(Missing):  # The case that needs it says so.
             shell.environment |= stack.enter_context(services.agent(shell))
         for part in args.parts or PARTS:
@@ -40,6 +42,8 @@ def main() -> None:
                 rows = features.measure(shell, part, args.quick)
                 report.print_table(title, features.HEADER, rows)
     print(f"\nThe run took {time.monotonic() - start:.0f} s.")
+    if shell.failures:
+        raise SystemExit("\n".join(map(str, shell.failures)))
 
 
 if __name__ == "__main__":

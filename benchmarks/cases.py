@@ -28,6 +28,7 @@ class Case(NamedTuple):
     call: Callable[[], object] | None = None
     store: str | None = None  # The keystore that each run starts from.
     status: int = 0
+    needs: str = ""  # A program that may not be installed.
 
 
 class Sizes(NamedTuple):
@@ -36,10 +37,11 @@ class Sizes(NamedTuple):
     secrets: tuple[int, ...]
     bytes: tuple[int, ...]
     writers: tuple[int, ...]
+    trained: tuple[int, ...]  # Writers to train on. The fewest take half a minute.
 
 
-FULL = Sizes((50, 200_000), ((2, 2), (5, 3), (5, 5)), (1, 10_000), (1000, 10**9), (6, 24))
-QUICK = Sizes((50,), ((2, 2),), (1,), (1000,), (4,))
+FULL = Sizes((50, 200_000), ((2, 2), (5, 3), (5, 5)), (1, 10_000), (1000, 10**9), (4, 20), (4,))
+QUICK = Sizes((50,), ((2, 2),), (1,), (1000,), (4,), ())
 
 
 def load(module: str) -> Any:
@@ -185,38 +187,38 @@ def keystore(sizes: Sizes) -> Iterator[Case]:
 
 
 def small_jobs(sizes: Sizes) -> Iterator[Case]:
+    def public_key() -> object:
+        return formats.public_key(Keystore(**STORE).public_key() or b"", "ssh")
+
+    def export() -> object:
+        return formats.private_key(keys().ed25519("default"), "pkcs8")
+
+    def ssh_add() -> object:
+        return load("integrations.ssh_agent").add_key(keys().ed25519("default"))
+
+    def wallet() -> object:
+        return load("integrations.wallet").Wallet.from_keys(keys()).account("solana").address
+
     def keyring() -> object:
         backend = load("cli.keyring").BiokeyKeyring().with_properties(ink=usual_ink())
-        return backend.set_password("service", "user", "correct horse")
+        return backend.set_password("service", "user", "word")
 
-    store, hand = inputs.keystore(), f"--ink {usual_ink()}"
-    jobs: list[tuple[str, str | None, Callable[[], object] | None]] = [
-        (
-            "Public key",
-            "biokey pubkey",
-            lambda: formats.public_key(Keystore(**STORE).public_key() or b"", "ssh"),
-        ),
-        (
-            "Export",
-            f"biokey export run/key {hand}",
-            lambda: formats.private_key(keys().ed25519("default"), "pkcs8"),
-        ),
-        (
-            "Load into ssh-agent",
-            f"biokey ssh-add {hand}",
-            lambda: load("integrations.ssh_agent").add_key(keys().ed25519("default")),
-        ),
-        (
-            "Wallet address",
-            f"biokey wallet address --chain solana {hand}",
-            lambda: load("integrations.wallet").Wallet.from_keys(keys()).account("solana").address,
-        ),
-        ("Python keyring", None, keyring),
-        ("Demo", "biokey demo", None),
-        ("Shell completion", "biokey completion bash", None),
-        ("Test vectors", "biokey vectors verify", lambda: list(load("vectors.verify").verify())),
-    ]
-    yield from (Case(name, "", command, call, store) for name, command, call in jobs)
+    def vectors() -> object:
+        return list(load("vectors.verify").verify())
+
+    store, hand, size = inputs.keystore(), f"--ink {usual_ink()}", f"{USUAL} points"
+    yield Case("Public key", "", "biokey pubkey", public_key, store)
+    yield Case("Export", size, f"biokey export run/key {hand}", export, store)
+    command = f"biokey ssh-add {hand}"
+    yield Case("Load into ssh-agent", size, command, ssh_add, store, needs="ssh-agent")
+    command = f"biokey wallet address --chain solana {hand}"
+    yield Case("Wallet address", size, command, wallet, store)
+    backend = "biokey.cli.keyring.BiokeyKeyring"
+    command = f"sh -c 'echo word | BIOKEY_INK={usual_ink()} keyring -b {backend} set service user'"
+    yield Case("Store through keyring", size, command, keyring, store, needs="keyring")
+    yield Case("Demo", "", "biokey demo")
+    yield Case("Shell completion", "", "biokey completion bash")
+    yield Case("Test vectors", "", "biokey vectors verify", vectors)
 
 
 def files(sizes: Sizes) -> Iterator[Case]:
@@ -247,7 +249,7 @@ def files(sizes: Sizes) -> Iterator[Case]:
             yield Case(job.title(), size, command, partial(stream, job, path), store)
         ink_path = shlex.quote(os.path.abspath(usual_ink()))
         command = f"env BIOKEY_INK={ink_path} age -d -j biokey {plain}.age"
-        yield Case("Decrypt with `age -j biokey`", size, command, None, store)
+        yield Case("Decrypt with `age -j biokey`", size, command, None, store, needs="age")
 
 
 def research(sizes: Sizes) -> Iterator[Case]:
@@ -256,19 +258,20 @@ def research(sizes: Sizes) -> Iterator[Case]:
         function = getattr(load(f"analysis.{module}"), name)
         return function([corpus] if name == "train" else corpus, **options)
 
-    profile = biokey.load_profile("vielhauer2004")
-    for writers in sizes.writers:
-        path = inputs.corpus(writers)
-        jobs: list[tuple[str, str, str, dict[str, object]]] = [
-            ("evaluate", "evaluate.run", "", {}),
-            ("audit", "audit.run", "--search-bits 8", {"search_bits": 8}),
-            ("analyze", "features.analyze", "--profile vielhauer2004", {"profile": profile}),
-            ("fuse", "fusion.protocol", "", {}),
-            ("train", "train.run", "-o run/profile", {}),
-        ]
-        for name, module, flags, options in jobs:
+    one = {"search_bits": 8, "protocol": load("analysis.evaluate.protocol").Protocol(writers=1)}
+    papers = {"profile": biokey.load_profile("vielhauer2004")}
+    jobs: list[tuple[str, str, str, dict[str, Any], tuple[int, ...]]] = [
+        ("evaluate", "evaluate.run", "", {}, sizes.writers),
+        ("audit", "audit.run", "--search-bits 8 --writers 1", one, sizes.writers),
+        ("analyze", "features.analyze", "--profile vielhauer2004", papers, sizes.writers),
+        ("fuse", "fusion.protocol", "", {}, sizes.writers),
+        ("train", "train.run", "-o run/profile", {}, sizes.trained),
+    ]
+    for name, module, flags, options, counts in jobs:
+        for count in counts:
+            path = inputs.corpus(count)
             call = partial(study, module, name, path, **options)
-            yield Case(name.title(), f"{writers} writers", f"biokey {name} {path} {flags}", call)
+            yield Case(name.title(), f"{count} writers", f"biokey {name} {path} {flags}", call)
 
 
 GROUPS = {

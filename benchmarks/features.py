@@ -8,11 +8,11 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.cases import FULL, GROUPS, QUICK, Case
-from benchmarks.measure import HERE, Cost, Missing, Shell, program, repeated, timed
+from benchmarks.measure import HERE, Cost, Failed, Missing, Shell, program, repeated, timed
 from benchmarks.report import megabytes, seconds
 
 HEADER = "Feature", "Input", "Library", "Peak", "Command", "Peak"
-CALL_BUDGET, COMMAND_BUDGET = 0.2, 0.6  # Seconds for the repeats of one case.
+CALL_BUDGET, COMMAND_BUDGET = 0.2, 0.4  # Seconds for the repeats of one case.
 
 
 def cases(group: str, quick: bool) -> list[Case]:
@@ -26,17 +26,15 @@ def measure(shell: Shell, group: str, quick: bool) -> Iterator[tuple[str, ...]]:
     for number, case in sorted(numbered, key=lambda each: order.index(each[1].feature)):
         cells = ["", "", "", ""]
         try:
-            if "ssh-add" in (case.command or ""):
-                program("ssh-agent")
-            if " age " in (case.command or ""):
-                program("age")
+            if case.needs:
+                program(case.needs)
             if case.call:
                 cells[:2] = _cells(_library(shell, group, number, quick))
             if case.command:
                 run = partial(shell.run, case.command, case.status)
                 cells[2:] = _cells(_afresh(case, run, 0 if quick else COMMAND_BUDGET))
-        except Missing as missing:
-            cells[2] = str(missing)
+        except (Missing, Failed) as error:
+            cells[2] = shell.excuse(error)
         yield case.feature, case.input, *cells
 
 

@@ -23,6 +23,10 @@ class Missing(Exception):
     """A measurement needs something that is not installed."""
 
 
+class Failed(Exception):
+    """A command did not end as it should."""
+
+
 class Cost(NamedTuple):
     seconds: float
     peak: int = 0  # Bytes of resident memory.
@@ -67,6 +71,7 @@ class Shell:
 
     def __init__(self, launcher: subprocess.Popen[str]) -> None:
         self._launcher = launcher
+        self.failures: list[Failed] = []
         self.environment = {
             "PATH": PATH,
             "LANG": "C.UTF-8",
@@ -75,6 +80,13 @@ class Shell:
             "BIOKEY_DEVICE_SECRET": os.path.abspath("run/device"),
             "BIOKEY_PAD_TIMEOUT": "30",
         }
+
+    def excuse(self, error: Missing | Failed) -> str:
+        """What a row says in place of its figures. The run goes on, and a failure is kept."""
+        if isinstance(error, Missing):
+            return str(error)
+        self.failures.append(error)
+        return "failed"
 
     def run(self, line: str, status: int = 0, output: str = os.devnull, **env: str) -> Cost:
         """Raises unless the command ends with `status`: a failure is never timed as a success."""
@@ -85,7 +97,7 @@ class Shell:
         print(json.dumps(request), file=self._launcher.stdin, flush=True)
         ended, seconds, peak = json.loads(self._launcher.stdout.readline())
         if ended != status:
-            raise RuntimeError(f"{line} ended with status {ended}: {Path('stderr').read_text()}")
+            raise Failed(f"{line} ended with status {ended}: {Path('stderr').read_text()}")
         return Cost(seconds, peak)
 
 

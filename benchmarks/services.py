@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.measure import Missing, Shell, program
+from benchmarks.measure import Failed, Missing, Shell, program
 
 
 @contextmanager
@@ -59,6 +59,6 @@ def keychain(shell: Shell) -> Iterator[dict[str, str]]:
                 try:
                     shell.run(ready, 0, os.devnull, **own)
                     break
-                except RuntimeError:
+                except Failed:
                     time.sleep(0.1)
             yield own

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from benchmarks import inputs, services, yardstick
 from benchmarks.cases import FULL, QUICK, arguments, size_text, usual_ink
 from benchmarks.inputs import ENROLLED, SECRET
-from benchmarks.measure import Cost, Missing, Shell, interleaved, timed
+from benchmarks.measure import Cost, Failed, Missing, Shell, interleaved, timed
 from benchmarks.report import megabytes, seconds
 from biokey import NoMatch, Stretch, enroll, reproduce
 from biokey.ink.synthetic import SyntheticWriter
@@ -117,9 +117,9 @@ def start(run: Run) -> Iterator[Row]:
 def start_with_keychain(run: Run) -> Iterator[Row]:
     with services.keychain(run.shell) as env:
         env["BIOKEY_KEYSTORE"] = "run/on-keychain"
-        shell = partial(run.shell.run, status=0, output="said", **env)
-        shell(f"biokey enroll {arguments(inputs.samples(inputs.USUAL, 1))}")
-        shell("biokey inspect")
+        samples = arguments(inputs.samples(inputs.USUAL, 1))
+        for command in (f"enroll {samples}", "inspect"):
+            run.shell.run(f"biokey {command}", 0, "said", **env)
         with open("said") as said:
             if "the system's keychain" not in said.read():
                 raise Missing("needs a keychain that keeps secrets")
@@ -147,12 +147,6 @@ def measure(shell: Shell, quick: bool) -> Iterator[Row]:
         inputs.restore(inputs.keystore())
         try:
             yield from target(Run(shell, quick))
-        except Missing as missing:
-            yield (
-                target.__name__.replace("_", " ").capitalize(),
-                "",
-                "",
-                str(missing),
-                "",
-                "not run",
-            )
+        except (Missing, Failed) as error:
+            name = target.__name__.replace("_", " ").capitalize()
+            yield name, "", "", shell.excuse(error), "", "not run"
