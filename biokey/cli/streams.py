@@ -12,7 +12,8 @@ from biokey.errors import InvalidArgument
 
 
 def open_input(path: str) -> AbstractContextManager[BinaryIO]:
-    return nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb")
+    # The age library asks for little at a time, and each system call counts in a large file.
+    return nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb", buffering=2**17)
 
 
 def read_input(path: str, limit: int, what: str) -> bytes:
