@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from biokey.arrays import Floats
@@ -46,10 +48,37 @@ def flipped(ink: Ink, across: bool, down: bool, backward: bool) -> Ink:
     return Ink.from_strokes(strokes, ink.channels)
 
 
-def spliced(first: Ink, second: Ink, rng: np.random.Generator) -> Ink:
-    """A stretch of one writing, continued by a stretch of another at the same height."""
+def slipped(ink: Ink, rng: np.random.Generator) -> Ink:
+    """With one stroke, likelier a short one, out of order, drawn backward or forgotten."""
+    strokes = [stroke.copy() for stroke in ink.strokes]
+    if len(strokes) < 2:
+        return ink
+    pauses = [after[0, 2] - stroke[-1, 2] for stroke, after in pairwise(strokes)]
+    times = np.array([stroke[-1, 2] - stroke[0, 2] + 20 for stroke in strokes])
+    chosen, slip = rng.choice(len(strokes), p=1 / times / (1 / times).sum()), rng.random()
+    if slip < 0.5:
+        strokes.insert(rng.integers(len(strokes)), strokes.pop(chosen))
+    elif slip < 0.8 or times[chosen] > 0.12 * times.sum():
+        strokes[chosen] = strokes[chosen][::-1]
+        strokes[chosen][:, 2] *= -1
+    else:
+        del strokes[chosen]
+    clock = 0.0
+    for stroke, pause in zip(strokes, [*pauses, 0], strict=False):
+        stroke[:, 2] += clock - stroke[0, 2]
+        clock = stroke[-1, 2] + pause
+    return Ink.from_strokes(strokes, ink.channels)
+
+
+def spliced(
+    first: Ink, second: Ink, rng: np.random.Generator, kept: tuple[float, float] = (0.3, 0.7)
+) -> Ink:
+    """A stretch of one writing, continued by a stretch of another at the same height.
+
+    `kept` is the range of the share that is taken from each.
+    """
     channels = [name for name in first.channels if name in second.channels]
-    head, tail = (_stretch(ink, channels, rng) for ink in (first, second))
+    head, tail = (_stretch(ink, channels, rng.uniform(*kept), rng) for ink in (first, second))
     end, start = head[-1][-1], tail[0][0].copy()
     scale = _size(first.points) / _size(second.points)
     for stroke in tail:
@@ -58,9 +87,9 @@ def spliced(first: Ink, second: Ink, rng: np.random.Generator) -> Ink:
     return Ink.from_strokes([*head[:-1], np.vstack([head[-1], tail[0][1:]]), *tail[1:]], channels)
 
 
-def _stretch(ink: Ink, channels: list[str], rng: np.random.Generator) -> list[Floats]:
+def _stretch(ink: Ink, channels: list[str], share: float, rng: np.random.Generator) -> list[Floats]:
     count = len(ink.points)
-    length = max(2, round(count * rng.uniform(0.3, 0.7)))
+    length = max(2, round(count * share))
     start = rng.integers(count - length + 1)
     points = np.column_stack([ink.channel(name) for name in channels])[start : start + length]
     cuts = ink.starts - start

@@ -16,9 +16,9 @@ from biokey.ink.model import Ink
 
 # Distances are root mean squares over the components, in units of a usual writer's spread.
 COPY = 0.03  # No hand repeats itself this exactly.
-ODD = 1.5  # An odd sample is this much farther from the rest than they are apart.
-SCATTERED = 2.5  # Samples that are mostly this far apart are not of one writing.
-SAME_WRITING = 1.0  # Two writings' means are this near, relative to their samples' distances.
+ODD = 1.75  # An odd sample is this much farther from the rest than they are apart.
+SCATTERED = 2.8  # Samples that are mostly this far apart are not of one writing.
+SAME_WRITING = 0.8  # Two writings' means are this near, relative to their samples' distances.
 
 
 def screen(

@@ -121,7 +121,8 @@ def _hooks(air: Floats, step_ms: float) -> Floats:
     index, lifted = np.arange(len(air)), air > 0.5 + 1e-6
     since = index - np.maximum.accumulate(np.where(lifted, index, -1))
     until = np.minimum.accumulate(np.where(lifted, index, len(air))[::-1])[::-1] - index
-    return np.exp(-step_ms * np.concatenate([since / HOOK_MS, until / HOOK_MS]))
+    nearness: Floats = np.exp(-step_ms * np.concatenate([since / HOOK_MS, until / HOOK_MS]))
+    return nearness
 
 
 def _share_before(weights: Floats) -> Floats:
@@ -131,4 +132,4 @@ def _share_before(weights: Floats) -> Floats:
 
 def _slope(values: Complexes) -> Complexes:
     held = np.concatenate([values[:1], values, values[-1:]])
-    return (held[2:] - held[:-2]) / 2
+    return np.asarray((held[2:] - held[:-2]) / 2, np.complex128)

@@ -20,7 +20,7 @@ LIMIT = 2**20  # No real feature comes near this.
 # Dividing by a power of the vector's length evens out the noise between plain and unusual
 # writing. At 1, all vectors would have one length, and an attacker could filter guesses by it.
 LEVELING = 0.85
-VARIANCES = 0.1, 3.0  # Bounds on a writer's own. Past the upper, strangers would begin to match.
+VARIANCES = 0.1, 1.6  # Bounds on a writer's own. Wider intervals would begin to admit strangers.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +49,11 @@ class Layer:
         return cls(np.rint(matrix / scales).T.astype(np.int8), scales, biases.astype(np.float32))
 
     def __call__(self, inputs: Floats) -> Floats:
-        return inputs @ self._matrix * self.scales + self.biases
+        if inputs.ndim == 1:  # BLAS would wake threads, which then spin on Argon2id's cores.
+            sums: Floats = np.einsum("ij,j", self.weights, inputs)
+        else:
+            sums = inputs @ self._matrix
+        return sums * self.scales + self.biases
 
     @cached_property
     def _matrix(self) -> Floats:
@@ -91,7 +95,8 @@ class Projection:
         linear = self.linear(descriptions)
         hidden = self.hidden(linear)
         raw = linear[..., : len(self.names)] + self.output(hidden * gate(hidden))
-        return self.gain * raw * leveling(raw)
+        components: Floats = self.gain * raw * leveling(raw)
+        return components
 
 
 def gate(values: NDArray[Any]) -> NDArray[Any]:

@@ -18,6 +18,8 @@ LIST_SIZE = 8
 PAIRED = 32  # The free bits of which every pair is tried beside a third.
 # Costs are whole multiples of this, so that single precision adds them exactly, in any order.
 GRAIN = 2.0**-13
+# Multiplications in one product. From 2**18 OpenBLAS wakes threads, which spin on Argon2id's cores.
+ONE_THREAD = 200_000
 
 
 def likeliest_flips(checks: NDArray[np.uint8], failed: Ints, costs: Floats) -> Iterator[Ints]:
@@ -34,7 +36,9 @@ def likeliest_flips(checks: NDArray[np.uint8], failed: Ints, costs: Floats) -> I
     own = np.concatenate([[0], costs[free]]).astype(np.float32)
     halves = (costs[pivots] * (solved[:, -1] - 0.5)).astype(np.float32)
     first, second, repeats = _patterns(len(free))
-    totals = (signs[first] * signs[second] * halves) @ signs.T
+    pairs, rows = signs[first] * signs[second] * halves, ONE_THREAD // signs.size + 1
+    columns = signs.T.copy()
+    totals = np.concatenate([pairs[i : i + rows] @ columns for i in range(0, len(pairs), rows)])
     totals += (own[first] + own[second])[:, None]
     totals += own
     totals += repeats

@@ -41,7 +41,7 @@ class Population:
             and size <= MAX_COMPONENTS
             and self.shares.shape == (groups,)
             and self.roots.shape == (groups, size * (size + 1) // 2)
-            and (self.shares.dtype, self.means.dtype, self.roots.dtype) == ("f4", "f4", "f2")
+            and [a.dtype.char for a in (self.shares, self.means, self.roots)] == ["f", "f", "e"]
             and ((self.shares > 0) & (self.shares <= 1)).all()
             and (np.abs(self.means) < 2**20).all()
             and (self.roots[:, np.arange(1, size + 1).cumsum() - 1] >= 0.25).all()

@@ -13,10 +13,10 @@ from biokey.analysis.audit.pairs import Second, combined_losses
 from biokey.analysis.audit.run import audit, margin
 from biokey.analysis.audit.tables import as_text
 from biokey.analysis.audit.target import Target
-from biokey.analysis.variations import from_picture, varied
 from biokey.analysis.corpus import Corpus, load_corpus
 from biokey.analysis.evaluate.protocol import Protocol, extract
 from biokey.analysis.parallel import SERIAL
+from biokey.analysis.variations import from_picture, varied
 from biokey.cli.main import main
 from biokey.hashing.intervals import IntervalMatrix
 from tests.audit.conftest import synthetic_corpus

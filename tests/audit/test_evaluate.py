@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import biokey
-from biokey.analysis.corpus import Corpus
 from biokey.analysis import conditions
+from biokey.analysis.corpus import Corpus
 from biokey.analysis.evaluate import trial
 from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
 from biokey.analysis.evaluate.run import evaluate

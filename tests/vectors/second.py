@@ -110,7 +110,7 @@ def fit(rule, samples, strict):
     """Each component's length, offset and enrolled hash."""
     columns = list(zip(*samples, strict=True))
     if rule["kind"] == "centered":
-        v = min(3, max(0.1, fmean(map(variance, columns)) / 64**2))
+        v = min(1.6, max(0.1, fmean(map(variance, columns)) / 64**2))
         width = 64 * rule["scale"] * v ** rule["power"] * (rule["strict"] if strict else 1)
         length = 2 * math.floor(width / 2) + 1 + strict
         means = [round(Fraction(sum(column), len(column))) for column in columns]

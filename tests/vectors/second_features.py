@@ -1,5 +1,7 @@
 """The default profile's description, step by step from docs/spec-features.md."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy import arcsinh, cos, exp, log, pi, sqrt, tanh
 
@@ -44,7 +46,7 @@ def trace(strokes):
     z = np.concatenate([s[:, 0] + 1j * s[:, 1] for s in strokes])
     z = (z - z[0]) / (abs(z - z[0]).max() or 1)
     times, lifts = list(strokes[0][:, 2]), []
-    for earlier, stroke in zip(strokes, strokes[1:], strict=False):
+    for earlier, stroke in pairwise(strokes):
         lift = max(20, 400 * tanh((stroke[0, 2] - earlier[-1, 2]) / 400))
         lifts.append((times[-1], times[-1] + lift))
         times += list(stroke[:, 2] - stroke[0, 2] + times[-1] + lift)

@@ -85,7 +85,9 @@ class Crowd:
 
     @cached_property
     def _library(self) -> Floats:
-        return np.vstack([self.made, self.real[:: 1 + len(self.real) // 1500]]) - self.mean
+        return np.asarray(
+            np.vstack([self.made, self.real[:: 1 + len(self.real) // 1500]]) - self.mean, np.float64
+        )
 
     def mixture(self, base: Gaussian) -> Iterator[Guide]:
         """A component toward each other writer, shaped by the inks that lie in that direction."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from biokey.analysis.conditions import resampled, thinned
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.parallel import Runner
-from biokey.analysis.variations import flipped, spliced, varied
+from biokey.analysis.variations import flipped, slipped, spliced, varied
 from biokey.errors import InvalidInk
 from biokey.hashing.description import SIZE, describe
 from biokey.ink.model import Ink
@@ -22,7 +22,9 @@ FLIPS = 16  # Across, down, backward and transposed, in every combination.
 MOST_SAMPLES = 20  # Of one writing, and of its forgeries.
 MOST_CLASSES = 800  # Of flipped writings, for each of the two groups.
 SPLICES = 6000
+LONGEST_MS = 15_000
 JITTER = 0.2
+SLIPPED = 0.15  # The share of flipped samples with a stroke out of place.
 THINNED, RESAMPLED = 0.08, 0.1  # The shares of flipped samples that imitate a coarse device.
 
 
@@ -76,6 +78,8 @@ def _describe_writing(task: tuple[int, Writing, int, tuple[int, ...]]) -> list[C
 def _remade(ink: Ink, flip: int, rng: np.random.Generator) -> Ink:
     device = rng.random()
     try:
+        if rng.random() < SLIPPED:
+            ink = slipped(ink, rng)
         if device < THINNED:
             ink = thinned(ink)
         elif device < THINNED + RESAMPLED:
@@ -92,6 +96,11 @@ def _describe_splices(task: tuple[list[Ink], tuple[int, ...]]) -> Rows:
     inks, seed = task
     rng = np.random.default_rng(seed)
     made = [spliced(a, b, rng) for a, b in zip(inks[::2], inks[1::2], strict=True)]
+    # Long writings average out, and so crowd together most. Every other one is made longer.
+    for i in range(1, len(made), 2):
+        for extra in rng.integers(len(inks), size=rng.integers(1, 4)):
+            if made[i].points[-1, 2] + inks[extra].points[-1, 2] < LONGEST_MS:
+                made[i] = spliced(made[i], inks[extra], rng, (0.8, 1.0))
     return _rows([varied(ink, rng, rng.random()) for ink in made])
 
 

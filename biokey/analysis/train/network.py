@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biokey.analysis.train.examples import Class, Rows, importance
+from biokey.arrays import Floats
 from biokey.hashing.learned import LEVELING, gate, leveling
 
 UNITS = 384
@@ -142,7 +143,7 @@ class _Batches:
         strangers = [[a.writer != b.writer for a in chosen] for b in chosen]
         return Batch(inputs, np.array(shares, np.float32), np.array(strangers, np.float32))
 
-    def _rehearse(self, c: Class) -> tuple[Rows, Rows]:
+    def _rehearse(self, c: Class) -> tuple[Rows, Floats]:
         """Enroll from the first or last ten samples, as in one sitting. Probe with the rest."""
         rng, count = self.rng, len(c.genuine)
         sitting = rng.permutation(min(10, count))[: min(ENROLLED, count - 1)]
