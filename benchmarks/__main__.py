@@ -9,7 +9,7 @@ from benchmarks import features, report, services, targets, yardstick
 from benchmarks.cases import GROUPS
 from benchmarks.measure import Missing, open_shell
 
-PARTS = ("targets", *GROUPS)
+PARTS = (*GROUPS, "targets")
 
 
 def main() -> None:

@@ -255,23 +255,24 @@ def files(sizes: Sizes) -> Iterator[Case]:
 def research(sizes: Sizes) -> Iterator[Case]:
     def study(module: str, name: str, path: str, **options: object) -> object:
         corpus = load("analysis.corpus").load_corpus(path)
-        function = getattr(load(f"analysis.{module}"), name)
-        return function([corpus] if name == "train" else corpus, **options)
+        return getattr(load(f"analysis.{module}"), name)(corpus, **options)
 
     one = {"search_bits": 8, "protocol": load("analysis.evaluate.protocol").Protocol(writers=1)}
     papers = {"profile": biokey.load_profile("vielhauer2004")}
     jobs: list[tuple[str, str, str, dict[str, Any], tuple[int, ...]]] = [
         ("evaluate", "evaluate.run", "", {}, sizes.writers),
-        ("audit", "audit.run", "--search-bits 8 --writers 1", one, sizes.writers),
+        ("audit", "audit.run", "--search-bits 8 --writers 1", one, sizes.writers[:1]),
         ("analyze", "features.analyze", "--profile vielhauer2004", papers, sizes.writers),
         ("fuse", "fusion.protocol", "", {}, sizes.writers),
-        ("train", "train.run", "-o run/profile", {}, sizes.trained),
     ]
     for name, module, flags, options, counts in jobs:
         for count in counts:
             path = inputs.corpus(count)
             call = partial(study, module, name, path, **options)
             yield Case(name.title(), f"{count} writers", f"biokey {name} {path} {flags}", call)
+    for count in sizes.trained:  # The library's call, on one core, would add a minute to the run.
+        command = f"biokey train {inputs.corpus(count)} -o run/profile"
+        yield Case("Train", f"{count} writers", command)
 
 
 GROUPS = {
