@@ -1,4 +1,4 @@
-"""What the built-in profile claims across a population, for when a keystore is locked."""
+"""What attacks on the default profile cost across a population, for a keystore that is locked."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,12 @@ class Figures(NamedTuple):
     source: str
 
 
+# From docs/method.md: for each figure, the worse of the two corpora.
+_PUBLISHED = {
+    "biokey1": Figures(27.0, 0.0, 158 / 800, "the cheapest attack on 41 SigComp2009 signatures"),
+}
+
+
 def population_figures(profile_name: str) -> Figures | None:
     """The published figures for a profile, or None if it has not been measured."""
-    return None
+    return _PUBLISHED.get(profile_name)

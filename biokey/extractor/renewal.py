@@ -24,8 +24,8 @@ from biokey.hashing.profile import Profile
 SAME_WRITING = 4.0
 # Samples this near the old centers, in interval lengths, will unlock about as well as on new ones.
 GRID_FITS = 0.2
-# What the audit's attacker gains from two grids of one width.
-SHIFT_LOSS = 2.0
+# The most that the audit's attacker gained from two grids of one width.
+SHIFT_LOSS = 5.0
 
 
 class Fit(NamedTuple):

@@ -74,8 +74,7 @@ class Population:
         They fill an ellipsoid, so they number about its volume over that of one cell of the grid.
         """
         size = len(vector)
-        whitened = self._inverses @ (matrix.centers(vector) - self.means)[..., None]
-        radii = np.linalg.norm(whitened[..., 0], axis=1) + 1e-9
+        radii = np.linalg.norm(self._whitened(matrix.centers(vector)), axis=1) + 1e-9
         scales = np.log2(self.factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
         ball = size / 2 * log2(pi) - lgamma(size / 2 + 1) / log(2)
         volume = ball + (scales + size * np.log2(radii)).min()
@@ -85,6 +84,10 @@ class Population:
         """The claim that a bound supports."""
         return self.trust * bits - self.margin
 
-    @cached_property
-    def _inverses(self) -> Floats:
-        return np.asarray(np.linalg.inv(self.factors), np.float64)
+    def _whitened(self, point: Floats) -> Floats:
+        """By substitution: LAPACK's threads can take a second over this on a busy machine."""
+        rest: Floats = np.subtract(point, self.means, dtype=np.float64)
+        for i in range(rest.shape[1]):
+            rest[:, i] /= self.factors[:, i, i]
+            rest[:, i + 1 :] -= rest[:, i, None] * self.factors[:, i + 1 :, i]
+        return rest

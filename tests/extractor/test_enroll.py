@@ -1,6 +1,7 @@
 """Enrolling and unlocking one writing, and every refusal on the way."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,8 +76,10 @@ def test_strength_for_each_theft():
 
 def test_only_the_default_profile_has_published_figures():
     assert population_figures("custom") is None
-    if figures := population_figures(DEFAULT):
-        assert figures.low_bits <= figures.median_bits
+    figures = population_figures(DEFAULT)
+    page = (Path(__file__).parents[2] / "docs/method.md").read_text()
+    assert f"{figures.forgery_rate:.1%}" in page
+    assert f"{figures.median_bits:g} / {figures.low_bits:g}" in page
 
 
 def test_min_bits_is_the_least_that_is_accepted():

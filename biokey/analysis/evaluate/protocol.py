@@ -147,8 +147,9 @@ class Plan:
         if isinstance(source, CrossValidation):
             profile, unseen = "retrained", True
             trained_on = [corpus.name for corpus in source.corpora]
+            how = f"Cross-validated in {source.folds} folds" if name in trained_on else "Retrained"
             notes.append(
-                f"Cross-validated in {source.folds} folds: each writer is enrolled under a profile "
+                f"{how}: each writer is enrolled under a profile "
                 f"trained on {', '.join(trained_on)} without that writer."
             )
         else:

@@ -11,7 +11,8 @@ from biokey.hashing.population import Population
 GROUPS = 6
 LOCAL = 0.6  # The share of a group's own covariance, beside that of all groups.
 FLOOR = 0.05  # Added variance, in a writer's own: a few thousand points miss some directions.
-TRUST, MARGIN = 1.0, 0.0  # What the audit supports, for the default profile's corpora.
+# The least margin at which claims held for 95% of writers on a tablet that was not trained on.
+TRUST, MARGIN = 1.0, 45.0
 
 
 def fit_population(points: Floats, weights: Floats, rng: np.random.Generator) -> Population:

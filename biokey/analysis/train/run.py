@@ -25,7 +25,7 @@ from biokey.hashing.soft_code import SoftCode
 
 DISCRIMINANTS = 288
 COMPONENTS = 160
-INTERVALS = CenteredIntervals(scale=5.95, power=0.25, strict=0.88)
+INTERVALS = CenteredIntervals(scale=5.95, power=0.25, strict=0.9)
 SYMBOLS, SPARE = 5, 1
 POOR_SAMPLE = 1.72  # The variance of a sample that is hard to decode, in a usual writer's.
 MIN_SAMPLES = 4
