@@ -10,6 +10,8 @@ from biokey.ink.model import Ink
 POINTS = 64
 STRAIGHT = 0.08  # A line's width over its length.
 ROUND = 0.1  # How far a circle's points stray from an ellipse, relative to its radius.
+AIMLESS = 0.2  # The correlation of one move with the next. A hand's is near 1.
+JUMPY = 0.06  # A move's length, relative to the ink's extent.
 SHORT = 0.1  # A path this short, relative to the ink's extent, is a dot.
 
 
@@ -19,7 +21,7 @@ def trivial_shape(ink: Ink) -> str | None:
     paths = [(s[:, :2], np.hypot(*np.diff(s[:, :2], axis=0).T)) for s in ink.strokes]
     drawn = [_evenly(xy, steps) for xy, steps in paths if steps.sum() > SHORT * extent]
     length = sum(steps.sum() for _, steps in paths)
-    if length <= 5 * SHORT * extent:
+    if length <= 5 * SHORT * extent or (len(paths) == 1 and _trembling(paths[0][0], extent)):
         return "a dot"
     if not drawn:
         return None
@@ -30,6 +32,14 @@ def trivial_shape(ink: Ink) -> str | None:
     if len(drawn) <= 2 and _round(np.concatenate(drawn)):
         return "a circle"
     return None
+
+
+def _trembling(xy: Floats, extent: float) -> bool:
+    """Whether a resting pen's noise is all there is. Size cannot tell: ink has no fixed unit."""
+    moves = np.diff(xy, axis=0)
+    moves = moves[moves.any(axis=1)]
+    onward = (moves[1:] * moves[:-1]).sum() / (moves * moves).sum()
+    return bool(onward < AIMLESS and np.median(np.hypot(*moves.T)) > JUMPY * extent)
 
 
 def _evenly(xy: Floats, steps: Floats) -> Floats:

@@ -68,3 +68,11 @@ def test_one_writing_under_two_names_counts_once():
     with pytest.raises(WeakEnrollment, match="same writing"):
         enroll(given)
     assert enroll(given, min_bits=0).strength.handwriting_bits <= enroll().strength.handwriting_bits
+
+
+@pytest.mark.parametrize("wander", [False, True])
+def test_a_dot_with_tremor_is_a_dot(wander):
+    noise = np.random.default_rng(0).normal(size=(6, 40, 2))
+    dots = [np.c_[xy.cumsum(axis=0) if wander else xy, 10 * np.arange(40)] for xy in noise]
+    with pytest.raises(WeakEnrollment, match="a dot"):
+        enroll([Ink.from_strokes([dot]) for dot in dots])
