@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from math import comb
 
@@ -29,6 +30,11 @@ class Writing:
     lengths: tuple[int, ...]
     offsets: tuple[int, ...]
     parity: bytes
+
+    @cached_property
+    def packed(self) -> bytes:
+        matrix = struct.pack(f">{2 * len(self.lengths)}I", *self.lengths, *self.offsets)
+        return _counted(self.name.encode()) + matrix + _counted(self.parity)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,12 +65,7 @@ class Helper:
             self.profile_digest,
             struct.pack(">IBBBBH", *cost, self.require, len(self.writings), size),
         ]
-        for writing in self.writings:
-            parts += [
-                _counted(writing.name.encode()),
-                struct.pack(f">{2 * size}I", *writing.lengths, *writing.offsets),
-                _counted(writing.parity),
-            ]
+        parts += [writing.packed for writing in self.writings]
         return b"".join(parts) + _counted(self.shared_parity)
 
     def tagged(self) -> bytes:
