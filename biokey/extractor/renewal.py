@@ -63,8 +63,7 @@ def fit(profile: Profile, features: Ints, earlier: Sequence[Helper], *, strict: 
 
 
 def _centered(matrix: IntervalMatrix, features: Ints) -> float:
-    phases = (features - matrix.centers(matrix.hash(features))) / matrix.lengths
-    return float(np.cos(2 * np.pi * phases).sum() / np.sqrt(len(features) / 2))
+    return float(matrix.centrality(features) * np.sqrt(2 * len(features)))
 
 
 def _several_grids(related: Sequence[tuple[IntervalMatrix, bytes, bytes]]) -> bool:

@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.constant_time import bytes_eq
 
-from biokey.errors import BiokeyError, InvalidHelper, WrongDeviceSecret
+from biokey.errors import InvalidHelper, WrongDeviceSecret
 from biokey.extractor.derivation import derive, sha256
 
 HELPER_MAGIC = b"biokey-helper"
@@ -43,41 +43,39 @@ def seal_with_salt(magic: bytes, body: bytes, device_secret: bytes | None, salt:
     return data + body + sha256(data + body)
 
 
-def unseal(
-    magic: bytes,
-    data: bytes,
-    device_secret: bytes | None,
-    damaged: type[BiokeyError] = InvalidHelper,
-    what: str = "helper data",
-) -> bytes:
-    """The body of `data`. Damage raises `damaged`, and never passes for a wrong secret."""
+def unseal(magic: bytes, data: bytes, device_secret: bytes | None) -> bytes:
+    """The body of `data`. Damage raises `InvalidHelper`, and never passes for a wrong secret."""
     check_device_secret(device_secret)
     start = len(magic) + 2
     if not data.startswith(magic):
-        raise damaged(f"the {what} is damaged or not biokey's: it does not start as it should")
+        raise InvalidHelper(
+            "the helper data is damaged or not biokey's: it does not start as it should"
+        )
     data, checksum = data[:-CHECKSUM_SIZE], data[-CHECKSUM_SIZE:]
     if len(data) < start or sha256(data) != checksum:
-        raise damaged(f"the {what} is damaged: its checksum does not match")
+        raise InvalidHelper("the helper data is damaged: its checksum does not match")
     version, sealed = data[start - 2 : start]
     if version != VERSION:
-        raise damaged(f"the {what} has format version {version}, which this biokey cannot read")
+        raise InvalidHelper(
+            f"the helper data has format version {version}, which this biokey cannot read"
+        )
     end = start + SALT_SIZE + IDENTIFIER_SIZE
     if sealed > 1 or (sealed and len(data) < end + TAG_SIZE):
-        raise damaged(f"the {what} is damaged: its seal is malformed")
+        raise InvalidHelper("the helper data is damaged: its seal is malformed")
     if device_secret is None:
         if sealed:
-            raise WrongDeviceSecret(f"the {what} is sealed, and no device secret was given")
+            raise WrongDeviceSecret("the helper data is sealed, and no device secret was given")
         return data[start:]
     # Otherwise anyone could swap in unsealed data of their own, whose keys they know.
     if not sealed:
-        raise WrongDeviceSecret(f"a device secret was given, but the {what} is not sealed")
+        raise WrongDeviceSecret("a device secret was given, but the helper data is not sealed")
     identifier, cipher = _keys(device_secret, data[start : start + SALT_SIZE])
     if not bytes_eq(identifier, data[start + SALT_SIZE : end]):
-        raise WrongDeviceSecret(f"the {what} was sealed under another device secret")
+        raise WrongDeviceSecret("the helper data was sealed under another device secret")
     try:
         return cipher.decrypt(NONCE, data[end:], data[:end])
     except InvalidTag:
-        raise damaged(f"the {what} was altered: it fails authentication") from None
+        raise InvalidHelper("the helper data was altered: it fails authentication") from None
 
 
 def reseal(helper: bytes, old_secret: bytes | None, new_secret: bytes) -> bytes:

@@ -40,6 +40,12 @@ class IntervalMatrix:
         """The middle of the intervals that a hash vector names."""
         return self.offsets + vector * self.lengths + (self.lengths - 1) / 2
 
+    def centrality(self, features: Ints) -> Floats:
+        """For each row, how near its intervals' middles it falls: 1 on them, about 0 by chance."""
+        phases = (features - self.centers(self.hash(features))) / self.lengths
+        score: Floats = np.cos(2 * np.pi * phases).mean(axis=-1)
+        return score
+
     def misfit(self, features: Ints | Floats, vector: Ints) -> float:
         """The root mean square distance from a vector's centers, in interval lengths."""
         return float(np.sqrt(np.mean(((features - self.centers(vector)) / self.lengths) ** 2)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from biokey.analysis.audit.target import Target
 from biokey.analysis.variations import varied
-from biokey.arrays import Floats, Ints
+from biokey.arrays import Ints
 from biokey.errors import InvalidInk
 from biokey.ink.model import Ink
 
@@ -18,17 +18,9 @@ RESTARTS = 2
 STEPS = 200  # From each start.
 
 
-def offset_score(target: Target, features: Ints) -> Floats:
-    """For each row, how near the middles of the intervals it falls. It needs no Argon2id."""
-    matrix = target.matrix
-    phases = (features - matrix.centers(matrix.hash(features))) / matrix.lengths
-    score: Floats = np.cos(2 * np.pi * phases).mean(axis=1)
-    return score
-
-
 def replay(target: Target, features: Ints) -> float | None:
     """Try every ink, best score first. Each earlier ink is charged as only one guess."""
-    ordered = features[np.argsort(-offset_score(target, features))]
+    ordered = features[np.argsort(-target.matrix.centrality(features))]
     wrong = (target.matrix.hash(ordered) != target.truth).sum(axis=1)
     for index in sorted(np.argsort(wrong, kind="stable")[:DECODED]):
         if place := target.place(target.candidates(ordered[index])):
@@ -46,7 +38,7 @@ def climb(target: Target, starts: Sequence[Ink], rng: np.random.Generator) -> fl
         features = target.profile.features.extract(ink)
         found = target.candidates(features)
         by_parity = target.matrix.misfit(features, found[0]) if found else 1.0
-        return by_parity - float(offset_score(target, features[None])[0]) / 2, found
+        return by_parity - float(target.matrix.centrality(features)) / 2, found
 
     kept: list[Ints] = []
     dropped: list[Ints] = []
