@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
@@ -12,31 +11,14 @@ import biokey
 from biokey.cli.main import main
 from biokey.ink.native import dumps
 from biokey.ink.synthetic import SyntheticWriter
+from tests.keystore.helpers import Result, need
 
 PASSPHRASE = "correct h\u00f6rse"
 
 
-class Result(NamedTuple):
-    status: int
-    out: bytes
-    err: str
-
-    @property
-    def text(self):
-        assert self.status == 0, self.err
-        return self.out.decode().strip()
-
-    def refused(self, status, cause):
-        """One line that names the cause, and no result."""
-        assert (self.status, self.out) == (status, b""), self.err
-        assert cause in self.err
-        assert len(self.err.splitlines()) == 1
-
-
 def tool(*command, stdin=b""):
     """Run a real client, or one of biokey's installed commands, with no terminal."""
-    if not shutil.which(command[0]):
-        pytest.skip(f"needs {command[0]}, which .ci/run installs")
+    need(command[0])
     done = subprocess.run(
         command, input=stdin, capture_output=True, timeout=120, start_new_session=True
     )

@@ -56,6 +56,7 @@ class Result(NamedTuple):
         return self.out.decode().strip()
 
     def refused(self, status, cause):
+        """One line that names the cause, and no result."""
         assert (self.status, self.out) == (status, b""), self.err
         assert cause in self.err
         assert len(self.err.splitlines()) == 1
