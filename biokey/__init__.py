@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from biokey.extractor.reproduction import reproduce
     from biokey.extractor.strength import Strength
     from biokey.extractor.stretch import Stretch
-    from biokey.hashing.catalog import load_profile
     from biokey.hashing.profile import Profile
+    from biokey.hashing.registry import load_profile
     from biokey.ink.model import Ink
     from biokey.ink.read import read_ink
     from biokey.keystore.store import Keystore
@@ -70,7 +70,7 @@ _HOMES = {
     "Stretch": "extractor.stretch",
     "capture_ink": "capture.flows",
     "enroll": "extractor.enrollment",
-    "load_profile": "hashing.catalog",
+    "load_profile": "hashing.registry",
     "read_ink": "ink.read",
     "reproduce": "extractor.reproduction",
 }

@@ -55,9 +55,9 @@ def run_analyze(args: argparse.Namespace) -> None:
     from biokey.analysis.corpus import load_corpus
     from biokey.analysis.features.analyze import analyze
     from biokey.analysis.report.features import analysis_page, analysis_text
-    from biokey.hashing.catalog import load_profile
     from biokey.hashing.papers.profiles import variant
     from biokey.hashing.profile_file import dumps
+    from biokey.hashing.registry import load_profile
 
     require_plotting(args)
     profile = load_profile(args.profile)

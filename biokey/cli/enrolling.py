@@ -64,7 +64,7 @@ def sample_source(args: Namespace, reason: str, writings: Sequence[str] | None =
 def _check_samples(args: Namespace) -> None:
     """Refuse, before anyone writes, a number of samples that cannot be enrolled."""
     from biokey.extractor.enrollment import MAX_SAMPLES
-    from biokey.hashing.catalog import load_profile
+    from biokey.hashing.registry import load_profile
 
     profile = load_profile(args.profile)
     if not profile.min_samples <= args.samples <= MAX_SAMPLES:

@@ -68,7 +68,7 @@ def read_protocol_options(
 ) -> tuple[Corpus, Profile | CrossValidation, Protocol]:
     from biokey.analysis.corpus import load_corpus
     from biokey.analysis.evaluate.protocol import CrossValidation, Protocol
-    from biokey.hashing.catalog import load_profile
+    from biokey.hashing.registry import load_profile
 
     if args.report:
         import_module("biokey.analysis.report.charts")  # A missing extra stops us before the work.

@@ -19,7 +19,7 @@ def run_fuse(args: argparse.Namespace) -> None:
     from biokey.analysis.corpus import load_corpus
     from biokey.analysis.fusion.protocol import fuse
     from biokey.analysis.report.fusion import fusion_page, fusion_text
-    from biokey.hashing.catalog import load_profile
+    from biokey.hashing.registry import load_profile
 
     require_plotting(args)
     profile = None if args.profile is None else load_profile(args.profile)

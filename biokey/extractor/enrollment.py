@@ -20,9 +20,9 @@ from biokey.extractor.seal import HELPER_MAGIC, check_device_secret, seal
 from biokey.extractor.strength import Strength
 from biokey.extractor.stretch import Stretch
 from biokey.hashing import joint
-from biokey.hashing.catalog import ProfileLike, load_profile
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.profile import Profile
+from biokey.hashing.registry import ProfileLike, load_profile
 from biokey.ink.model import Ink
 
 DEFAULT_NAME = "signature"

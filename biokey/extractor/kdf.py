@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.kdf import KeyDerivationFunction
 from biokey.errors import InvalidArgument, NoMatch
 from biokey.extractor.keys import check_length
 from biokey.extractor.reproduction import reproduce
-from biokey.hashing.catalog import ProfileLike
+from biokey.hashing.registry import ProfileLike
 from biokey.ink.read import read_ink
 
 if TYPE_CHECKING:

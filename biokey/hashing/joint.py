@@ -15,7 +15,6 @@ from typing import NamedTuple
 from biokey.arrays import Ints
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.profile import Code
-from biokey.hashing.soft_code import SoftCode
 
 LIST_SIZE = 4
 
@@ -29,7 +28,7 @@ class Reading(NamedTuple):
 
 
 def shared_size(code: Code, require: int, count: int) -> int:
-    return code.spare if isinstance(code, SoftCode) and require == count > 1 else 0
+    return code.spare if require == count > 1 else 0
 
 
 def shared_parity(code: Code, require: int, vectors: Sequence[Ints]) -> bytes:
@@ -60,8 +59,7 @@ def decode(
         key = i, vector.tobytes()
         if key not in costs:
             matrix, features, _ = readings[i]
-            seen = code.expected(features) if isinstance(code, SoftCode) else features
-            costs[key] = log(matrix.misfit(seen, vector) + 1e-3)
+            costs[key] = log(matrix.misfit(code.expected(features), vector) + 1e-3)
         return costs[key]
 
     unique = {tuple((i, c[i].tobytes()) for i in sorted(c)): c for c in found}
@@ -79,7 +77,6 @@ def _with_shared(
 
 
 def _add_spares(code: Code, start: bytes, vectors: Sequence[Ints]) -> bytes:
-    assert isinstance(code, SoftCode)
     total = int.from_bytes(start)
     for vector in vectors:
         total ^= int.from_bytes(code.spare_parity(vector))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 
 from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidProfile
-from biokey.hashing.description import SIZE, describe
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.ink.model import Ink
 
@@ -21,6 +21,8 @@ LIMIT = 2**20  # No real feature comes near this.
 # writing. At 1, all vectors would have one length, and an attacker could filter guesses by it.
 LEVELING = 0.85
 VARIANCES = 0.1, 1.6  # Bounds on a writer's own. Wider intervals would begin to admit strangers.
+# The most samples that a center stands for, so that it can follow a hand that changes over years.
+MEMORY = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +30,7 @@ class Layer:
     """An affine map with 8-bit weights: each output has a row of them, a scale and a bias."""
 
     kind: ClassVar[str] = "layer"
+    stored: ClassVar[tuple[str, ...]] = ("weights", "scales", "biases")
     weights: NDArray[np.int8]
     scales: NDArray[np.float32]
     biases: NDArray[np.float32]
@@ -61,13 +64,15 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Projection:
+class Projection(ABC):
     """Components in which writers differ most, and one writer's samples vary by about `UNIT`.
 
     They are linear discriminants, corrected by one hidden layer that was trained against forgers.
+    Each profile has a subclass, which describes the ink in its own way.
     """
 
-    kind: ClassVar[str] = "projection"
+    inputs: ClassVar[int]  # The length of a description.
+    stored: ClassVar[tuple[str, ...]] = ("linear", "hidden", "output", "gain")
     linear: Layer
     hidden: Layer
     output: Layer
@@ -76,7 +81,8 @@ class Projection:
     def __post_init__(self) -> None:
         wide, inputs = self.linear.weights.shape
         narrow, units = self.output.weights.shape
-        if inputs != SIZE or self.hidden.weights.shape != (units, wide) or not 0 < narrow <= wide:
+        fits = inputs == self.inputs and self.hidden.weights.shape == (units, wide)
+        if not (fits and 0 < narrow <= wide):
             raise InvalidProfile("the profile's layers do not fit together")
         if not 0 < self.gain <= LIMIT:
             raise InvalidProfile("the profile's gain is out of range")
@@ -85,8 +91,12 @@ class Projection:
     def names(self) -> tuple[str, ...]:
         return tuple(f"component {i + 1}" for i in range(len(self.output.biases)))
 
+    @abstractmethod
+    def describe(self, ink: Ink) -> Floats:
+        """The sample as `inputs` numbers that vary smoothly with the ink."""
+
     def extract(self, ink: Ink) -> Ints:
-        values = UNIT * self.project(describe(ink))
+        values = UNIT * self.project(self.describe(ink))
         rounded: Ints = np.rint(values.clip(-LIMIT, LIMIT)).astype(np.int64)
         return rounded
 
@@ -114,11 +124,11 @@ def leveling(raw: NDArray[Any]) -> NDArray[Any]:
 class CenteredIntervals:
     """Intervals around the enrollment mean, all of one width: `scale * variance ** power`.
 
-    A width for each component would gain almost nothing, and would leak. A strict width is
-    even and any other odd, so that a later enrollment can tell which it would inherit.
+    A width for each component would gain almost nothing, and would leak.
     """
 
     kind: ClassVar[str] = "centered"
+    stored: ClassVar[tuple[str, ...]] = ("scale", "power", "strict")
     scale: float
     power: float
     strict: float  # The factor on the width in a strict enrollment.
@@ -131,6 +141,12 @@ class CenteredIntervals:
         variance = np.clip(features.var(axis=0, ddof=1).mean() / UNIT**2, *VARIANCES)
         width = UNIT * self.scale * variance**self.power * (self.strict if strict else 1)
         centers = np.rint(features.mean(axis=0)).astype(np.int64)
+        # Release 1 rounded so, and the same samples must go on giving the same width.
         length = int(width) // 2 * 2 + (2 if strict else 1)
         matrix = IntervalMatrix.around(centers, np.full(len(centers), length))
         return matrix, matrix.hash(centers)
+
+    def follow(self, center: Ints, count: int, features: Ints) -> Ints:
+        """The running mean."""
+        step: Ints = np.rint((features - center) / (min(count, MEMORY) + 1)).astype(np.int64)
+        return center + step

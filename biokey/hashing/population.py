@@ -28,6 +28,7 @@ class Population:
     """
 
     kind: ClassVar[str] = "population"
+    stored: ClassVar[tuple[str, ...]] = ("shares", "means", "roots", "trust", "margin")
     shares: NDArray[np.float32]
     means: NDArray[np.float32]
     roots: NDArray[np.float16]

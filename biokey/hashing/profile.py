@@ -1,26 +1,36 @@
 """A profile: the named, immutable bundle of parts that turns ink into a hash vector.
 
-Each part is a frozen dataclass whose fields are numbers, strings or numpy arrays. That is all
-`profile_file` needs to store one, and a part checks its own fields, raising `InvalidProfile`.
+Each part is a frozen dataclass whose fields are numbers, strings or numpy arrays, as `encoding`
+describes. A part checks its own fields, raising `InvalidProfile`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol
 
+import numpy as np
 from cryptography.hazmat.primitives.hashes import SHA256, Hash
 
 from biokey.arrays import Ints
-from biokey.errors import InvalidProfile
+from biokey.errors import InvalidProfile, WeakEnrollment
+from biokey.hashing.assessment import Assessor
+from biokey.hashing.encoding import encode
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.population import Population
 from biokey.ink.model import Ink
 
+PRESSURE = ("pressure",)
+# A mouse or a finger reports one pressure, or one more as it lands. A real sensor reports many.
+LEAST_PRESSURE_LEVELS = 8
+
 
 class FeatureSet(Protocol):
+    """A feature set that can claim strength also has an `assessor`."""
+
     @property
     def names(self) -> tuple[str, ...]:
         """One name for each feature."""
@@ -33,9 +43,16 @@ class IntervalRule(Protocol):
     def fit(self, features: Ints, *, strict: bool = False) -> tuple[IntervalMatrix, Ints]:
         """The interval matrix and enrolled hash vector, from one row of features per sample."""
 
+    def follow(self, center: Ints, count: int, features: Ints) -> Ints:
+        """Where a center that stands for `count` samples moves, given one more that matched."""
+
 
 class Code(Protocol):
     """Error correction for one hash vector."""
+
+    @property
+    def spare(self) -> int:
+        """The bytes of further parity that writings share when all of them are required."""
 
     def parity_size(self, components: int) -> int:
         """The length of the parity in bytes."""
@@ -43,12 +60,40 @@ class Code(Protocol):
     def parity(self, vector: Ints) -> bytes:
         """The Reed-Solomon parity of a hash vector."""
 
+    def spare_parity(self, vector: Ints) -> bytes:
+        """The `spare` bytes that follow `parity`. `decode` accepts the two joined."""
+
+    def expected(self, features: Ints) -> Ints:
+        """The best guess at the enrolled mean, from one sample."""
+
     def decode(self, matrix: IntervalMatrix, features: Ints, parity: bytes) -> Iterator[Ints]:
         """Hash vectors near a sample's that have this parity, likeliest first. Any may be wrong."""
 
 
+def has_pressure(ink: Ink) -> bool:
+    """Whether a sensor measured the ink's pressure. Devices without one report a constant."""
+    return (
+        "pressure" in ink.channels
+        and len(np.unique(ink.channel("pressure"))) >= LEAST_PRESSURE_LEVELS
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
+    """How ink becomes a hash vector, which ink is refused, and what strength the rest may claim."""
+
+    kind: ClassVar[str] = "profile"
+    stored: ClassVar[tuple[str, ...]] = (
+        "name",
+        "features",
+        "intervals",
+        "code",
+        "min_samples",
+        "population",
+        "trained_on",
+    )
+    optional: ClassVar[tuple[str, ...]] = ("with_pressure",)
+
     name: str
     features: FeatureSet
     intervals: IntervalRule
@@ -56,12 +101,15 @@ class Profile:
     min_samples: int
     population: Population | None = None  # Without one, no strength can be claimed.
     trained_on: tuple[str, ...] = ()  # The names of the corpora that it was fitted to.
+    with_pressure: Profile | None = None  # The parts for ink that really has pressure.
+    _outer: Profile | None = field(default=None, init=False)  # Set by `using`.
 
     def __post_init__(self) -> None:
         methods = (self.features, "extract"), (self.intervals, "fit"), (self.code, "decode")
         if not (
             all(hasattr(part, method) for part, method in methods)
             and isinstance(self.population, Population | None)
+            and isinstance(self.with_pressure, Profile | None)
             and isinstance(self.trained_on, tuple)
             and all(isinstance(name, str) for name in self.trained_on)
             and 2 <= self.min_samples <= 100
@@ -71,15 +119,85 @@ class Profile:
         if self.population and self.population.means.shape[1] != size:
             raise InvalidProfile("the profile's population model does not fit its features")
         self.code.parity_size(size)
+        inner = self.with_pressure
+        if inner and (inner.with_pressure or inner.name != self.name):
+            raise InvalidProfile("a profile's pressure variant has its name, and no variant")
+
+    @property
+    def whole(self) -> Profile:
+        """The profile as its file holds it, whichever channels are in use."""
+        return self._outer or self
 
     @cached_property
     def digest(self) -> bytes:
         """SHA-256 of the profile's file, by which helper data names it."""
-        from biokey.hashing.profile_file import dumps
-
+        if self._outer:
+            return self._outer.digest
         digest = Hash(SHA256())
-        digest.update(dumps(self))
+        digest.update(encode(self))
         return digest.finalize()
+
+    def channels_of(self, inks: Sequence[Ink]) -> tuple[str, ...]:
+        """The channels, beyond x, y and time, that an enrollment of these samples uses."""
+        return PRESSURE if self.whole.with_pressure and all(map(has_pressure, inks)) else ()
+
+    def using(self, channels: Sequence[str]) -> Profile:
+        """The parts for these channels, under the same name and digest."""
+        if not channels:
+            return self.whole
+        if tuple(channels) != PRESSURE or self.whole.with_pressure is None:
+            raise InvalidProfile(f"the profile {self.name} has no variant for those channels")
+        return self.whole._pressure_variant
+
+    def screen(
+        self,
+        samples: Mapping[str, Sequence[Ink]],
+        features: Mapping[str, Ints],
+        *,
+        require: int,
+        refuse: bool,
+    ) -> set[str]:
+        """The names of the writings that count for 0 bits.
+
+        With `refuse`, it raises `WeakEnrollment` if `require` of those would open the key, or if
+        the samples of a writing disagree.
+        """
+        if self._assessor:
+            return self._assessor.screen(samples, features, require=require, refuse=refuse)
+        if refuse:
+            raise WeakEnrollment(
+                f"the profile {self.name} is for research and protects nothing: "
+                "it needs a minimum strength of 0 bits, stated explicitly"
+            )
+        return set(samples)
+
+    def screen_so_far(self, samples: Mapping[str, Sequence[Ink]], *, require: int) -> set[str]:
+        """`screen` for the writings finished so far. It raises only what the whole would raise."""
+        profile = self.using(self.channels_of([ink for inks in samples.values() for ink in inks]))
+        features = {
+            name: np.array([profile.features.extract(ink) for ink in inks])
+            for name, inks in samples.items()
+        }
+        return profile.screen(samples, features, require=require, refuse=True)
+
+    def claim(self, matrix: IntervalMatrix, vector: Ints, inks: Sequence[Ink]) -> float:
+        """One writing's strength in bits, from its enrolled samples or from one that matched."""
+        if not (self._assessor and self.population):
+            return 0.0
+        parity_bits = 8 * self.code.parity_size(len(vector))
+        return self._assessor.claim(self.population, matrix, vector, parity_bits, inks)
+
+    @property
+    def _assessor(self) -> Assessor | None:
+        return getattr(self.features, "assessor", None) if self.population else None
+
+    @cached_property
+    def _pressure_variant(self) -> Profile:
+        assert self.with_pressure
+        variant = copy(self.with_pressure)
+        vars(variant).pop("digest", None)
+        object.__setattr__(variant, "_outer", self)
+        return variant
 
     def __repr__(self) -> str:
         return f"<Profile {self.name}>"

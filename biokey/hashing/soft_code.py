@@ -32,6 +32,7 @@ class SoftCode:
     """
 
     kind: ClassVar[str] = "soft-reed-solomon"
+    stored: ClassVar[tuple[str, ...]] = ("symbols", "spare", "shrink")
     symbols: int
     spare: int
     shrink: int

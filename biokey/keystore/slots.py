@@ -124,9 +124,9 @@ def embedded_profile(slot: Slot | Draft) -> Profile | None:
 
 def _choose_profile(choice: Profile | StrPath | None) -> tuple[Profile | None, bytes]:
     """The profile, and its file if the keystore must carry it."""
-    from biokey.hashing.catalog import BUILT_IN, load_profile
     from biokey.hashing.profile import Profile
     from biokey.hashing.profile_file import dumps
+    from biokey.hashing.registry import BUILT_IN, load_profile
 
     if choice is None:
         return None, b""

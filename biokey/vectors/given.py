@@ -10,10 +10,10 @@ import numpy as np
 
 from biokey.arrays import Ints
 from biokey.extractor.stretch import Stretch
-from biokey.hashing.catalog import BUILT_IN, load_profile
 from biokey.hashing.intervals import FEATURE_LIMIT, IntervalMatrix
 from biokey.hashing.profile import Profile
 from biokey.hashing.profile_file import loads
+from biokey.hashing.registry import BUILT_IN, load_profile
 from biokey.ink.model import Ink
 
 

@@ -12,9 +12,9 @@ from biokey.extractor.claim import handwriting_bits
 from biokey.extractor.enrollment import change_passphrase
 from biokey.extractor.figures import population_figures
 from biokey.extractor.helper import open_helper
-from biokey.hashing.catalog import BUILT_IN, DEFAULT
 from biokey.hashing.papers.profiles import vielhauer2004
 from biokey.hashing.profile_file import dumps
+from biokey.hashing.registry import BUILT_IN, DEFAULT
 from tests.extractor.common import SECRET, enroll, ink, opens, reproduce, samples
 
 

@@ -19,9 +19,9 @@ from tempfile import TemporaryDirectory
 
 from biokey import BiokeyError, Keystore, Stretch, read_ink, reproduce
 from biokey.extractor.seal import HELPER_MAGIC, seal, unseal
-from biokey.hashing.catalog import load_profile
 from biokey.hashing.papers.profiles import vielhauer2004
 from biokey.hashing.profile_file import dumps, loads
+from biokey.hashing.registry import load_profile
 from biokey.keystore import format, phrase
 from tests.extractor.common import SECRET, as_csv, enroll, ink, samples
 from tests.ink import files

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 from biokey import Ink, InvalidProfile, load_profile
-from biokey.hashing import catalog
+from biokey.hashing import registry
 from biokey.hashing.learned import Layer
 from biokey.hashing.profile_file import MAX_SIZE, dumps, loads
 from biokey.vectors.verify import packaged, verify
 
-DATA = dumps(load_profile())
+DATA = dumps(load_profile("biokey1"))
 
 
-@pytest.mark.parametrize("name", catalog.BUILT_IN)
+@pytest.mark.parametrize("name", registry.BUILT_IN)
 def test_a_profile_comes_back_from_its_file(name, tmp_path):
     profile = load_profile(name)
     (tmp_path / "copy").write_bytes(dumps(profile))
@@ -26,10 +26,11 @@ def test_a_profile_comes_back_from_its_file(name, tmp_path):
     assert repr(copy) == f"<Profile {name}>"
 
 
-def test_the_default_is_its_packaged_file_and_under_a_megabyte():
-    assert load_profile("default") is load_profile(catalog.DEFAULT) is load_profile(load_profile())
-    assert (Path(catalog.__file__).parent / f"data/{catalog.DEFAULT}.profile").read_bytes() == DATA
-    assert len(DATA) < 10**6
+def test_the_default_is_its_packaged_file():
+    assert load_profile("default") is load_profile(registry.DEFAULT) is load_profile(load_profile())
+    assert (
+        Path(registry.__file__).parent / registry.FILES[registry.DEFAULT]
+    ).read_bytes() == dumps(load_profile())
 
 
 def test_an_unknown_name_lists_the_known(tmp_path):

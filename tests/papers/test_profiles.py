@@ -10,7 +10,7 @@ from biokey.hashing.intervals import FEATURE_LIMIT, IntervalMatrix
 from biokey.hashing.papers.code import ComponentCode
 from biokey.hashing.papers.features import PaperFeatures
 from biokey.hashing.papers.min_max import MinMaxIntervals
-from biokey.hashing.papers.profiles import BUILT_IN, TABLE_7, variant, vielhauer2004
+from biokey.hashing.papers.profiles import TABLE_7, variant, vielhauer2004
 
 OPTIONS = {"device_secret": bytes(32), "stretch": biokey.Stretch.TESTING}
 IDENTITY = IntervalMatrix(np.ones(50, np.int64), np.zeros(50, np.int64))
@@ -88,7 +88,7 @@ def test_a_variant_survives_its_file(corpus, tmp_path):
 
 
 def test_a_second_mask_counts_among_the_features_that_are_left():
-    profile = variant(BUILT_IN["vielhauer2004-table7"](), mask=[0, 0, 0, 1] + [0] * 32)
+    profile = variant(vielhauer2004(mask=TABLE_7), mask=[0, 0, 0, 1] + [0] * 32)
     assert profile.features.names == ("aspect ratio",)
     assert profile.intervals.tolerances.tolist() == [635]
 

@@ -19,7 +19,7 @@ helper keystore"""
 
 @cache
 def profiles(name):
-    default = (CHECKOUT / "biokey/hashing/data/biokey1.profile").read_bytes()
+    default = (CHECKOUT / "biokey/hashing/biokey1/biokey1.profile").read_bytes()
     table = {"biokey1": default} | {n: bytes.fromhex(d) for n, d in FILES[name]["profiles"].items()}
     return {name: second.read_profile(data) for name, data in table.items()}
 

@@ -13,7 +13,7 @@ import pytest
 from hatchling.build import build_wheel
 
 from biokey.cli.main import main
-from biokey.hashing.catalog import BUILT_IN
+from biokey.hashing.registry import BUILT_IN
 from biokey.vectors.stages import RUNNERS
 from tests.vectors.cases import CASES, CHECKOUT, FILES, FOLDER
 

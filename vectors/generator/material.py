@@ -9,9 +9,9 @@ from biokey import Ink, Strength, Stretch, load_profile
 from biokey.extractor.enrollment import draft
 from biokey.extractor.lock import lock_with_salt, passphrase_bytes
 from biokey.extractor.seal import HELPER_MAGIC, seal_with_salt
-from biokey.hashing.catalog import BUILT_IN
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.papers.profiles import vielhauer2004
+from biokey.hashing.registry import BUILT_IN
 from biokey.hashing.soft_code import SoftCode
 from vectors.generator.kit import DEVICE_SECRET, KEY, integers, noise
 

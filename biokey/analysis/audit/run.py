@@ -18,7 +18,7 @@ from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
 from biokey.analysis.parallel import SERIAL, Runner
 from biokey.analysis.rates import Rate, rate, spread
 from biokey.errors import InvalidArgument, InvalidCorpus
-from biokey.hashing.catalog import ProfileLike
+from biokey.hashing.registry import ProfileLike
 from biokey.ink.model import Ink
 
 SEARCH_BITS = 20  # The most, and the default: a wider search would need gigabytes.

@@ -15,8 +15,8 @@ from biokey.errors import InvalidArgument, InvalidCorpus, InvalidInk
 from biokey.extractor.enrollment import MAX_SAMPLES, Enrollment, enroll
 from biokey.extractor.helper import MAX_WRITINGS, Helper, open_helper
 from biokey.extractor.stretch import Stretch
-from biokey.hashing.catalog import ProfileLike, load_profile
 from biokey.hashing.profile import Profile
+from biokey.hashing.registry import ProfileLike, load_profile
 from biokey.ink.model import Ink
 
 # These enrollments never leave memory, and the attacker is taken to hold their device secret.

@@ -24,9 +24,9 @@ from biokey.analysis.evaluate.trial import Impostor, Outcome, Trial, run_trial
 from biokey.analysis.parallel import SERIAL, Runner
 from biokey.analysis.rates import Rate, rate, spread
 from biokey.errors import InvalidArgument
-from biokey.hashing.catalog import ProfileLike
 from biokey.hashing.learned import CenteredIntervals
 from biokey.hashing.profile import Profile
+from biokey.hashing.registry import ProfileLike
 
 WIDTHS = (0.7, 0.8, 0.9, 1.0, 1.1, 1.2)  # The curve's factors on the interval width.
 MAIN_RATES = ("refused", "one_try", "three_tries", "other_writers", "skilled_forgers")

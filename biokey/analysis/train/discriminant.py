@@ -9,7 +9,7 @@ import numpy as np
 
 from biokey.analysis.train.examples import Class, Rows, importance
 from biokey.arrays import Floats
-from biokey.hashing.description import SIZE
+from biokey.hashing.biokey1.description import SIZE
 
 RIDGE = 0.5  # Added to the within-writer scatter's diagonal, in units of its mean.
 FORGERY_WEIGHT = 8.0  # Of the forgeries' scatter about their targets, beside that between writers.

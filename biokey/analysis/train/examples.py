@@ -13,7 +13,7 @@ from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.parallel import Runner
 from biokey.analysis.variations import flipped, slipped, spliced, varied
 from biokey.errors import InvalidInk
-from biokey.hashing.description import SIZE, describe
+from biokey.hashing.biokey1.description import SIZE, describe
 from biokey.ink.model import Ink
 
 Rows: TypeAlias = NDArray[np.float32]

@@ -18,6 +18,7 @@ from biokey.analysis.train.network import fit_network
 from biokey.arrays import Floats
 from biokey.errors import InvalidArgument, InvalidCorpus
 from biokey.extractor.helper import is_name
+from biokey.hashing.biokey1.features import Biokey1Features
 from biokey.hashing.learned import UNIT, CenteredIntervals, Layer, Projection
 from biokey.hashing.population import Population
 from biokey.hashing.profile import Profile
@@ -96,7 +97,7 @@ def fit_projection(classes: Sequence[Class], splices: Rows, seed: int) -> Projec
     rotation = np.linalg.qr(rng.normal(size=(COMPONENTS, COMPONENTS)))[0]
     turn[:COMPONENTS, :COMPONENTS] = rotation
     linear = Layer.rounded(directions @ turn, np.zeros(DISCRIMINANTS))
-    return Projection(
+    return Biokey1Features(
         replace(linear, biases=-linear(center).astype(np.float32)),
         Layer.rounded(turn.T @ first, first_bias.astype(np.float64)),
         Layer.rounded(second @ rotation, second_bias @ rotation),

@@ -25,11 +25,23 @@ class ComponentCode:
     """
 
     kind: ClassVar[str] = "whole-components"
+    stored: ClassVar[tuple[str, ...]] = ("errors",)
     errors: int
 
     def __post_init__(self) -> None:
         if type(self.errors) is not int or not 0 <= self.errors <= MAX_ERRORS:
             raise InvalidProfile(f"the number of errors is a whole number from 0 to {MAX_ERRORS}")
+
+    @property
+    def spare(self) -> int:
+        """Writings share no parity under this code."""
+        return 0
+
+    def spare_parity(self, vector: Ints) -> bytes:
+        return b""
+
+    def expected(self, features: Ints) -> Ints:
+        return features
 
     def parity_size(self, components: int) -> int:
         if components + 2 * self.errors > reed_solomon.MAX_SYMBOLS:

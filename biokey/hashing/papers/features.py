@@ -24,6 +24,7 @@ class PaperFeatures:
     """The 50 features of 2004 or the 69 of 2008, less those where the masking vector is 0."""
 
     kind: ClassVar[str] = "paper-features"
+    stored: ClassVar[tuple[str, ...]] = ("mask",)
     mask: Ints
 
     def __post_init__(self) -> None:

@@ -19,6 +19,7 @@ class MinMaxIntervals:
     """Each feature's enrolled range, widened on both sides by its tolerance, in percent."""
 
     kind: ClassVar[str] = "min-max"
+    stored: ClassVar[tuple[str, ...]] = ("tolerances",)
     tolerances: Ints
 
     def __post_init__(self) -> None:
@@ -42,3 +43,7 @@ class MinMaxIntervals:
             np.maximum(low - margin, 0), np.minimum(high + margin, FEATURE_LIMIT - 1)
         )
         return matrix, matrix.hash(low)
+
+    def follow(self, center: Ints, count: int, features: Ints) -> Ints:
+        """The papers' intervals do not learn."""
+        return center

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +14,7 @@ from biokey.hashing.papers.min_max import MAX_TOLERANCE, MinMaxIntervals
 from biokey.hashing.papers.tables import PEN_FEATURES, PEN_TOLERANCE, TABLE_2, TABLE_7
 from biokey.hashing.profile import Profile
 
-__all__ = ["BUILT_IN", "PARTS", "TABLE_7", "scheidat2008", "variant", "vielhauer2004"]
-
-PARTS = (PaperFeatures, MinMaxIntervals, ComponentCode)
+__all__ = ["TABLE_7", "scheidat2008", "variant", "vielhauer2004"]
 
 
 def vielhauer2004(
@@ -43,13 +40,6 @@ def scheidat2008(
     percent = [*TABLE_2.values(), *[PEN_TOLERANCE] * len(PEN_FEATURES)]
     profile = _profile("scheidat2008", percent)
     return variant(profile, errors, mask=mask, tolerances=tolerances, name=name)
-
-
-BUILT_IN: dict[str, Callable[[], Profile]] = {
-    "vielhauer2004": vielhauer2004,
-    "vielhauer2004-table7": lambda: vielhauer2004(mask=TABLE_7, name="vielhauer2004-table7"),
-    "scheidat2008": scheidat2008,
-}
 
 
 def variant(

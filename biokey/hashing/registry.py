@@ -1,0 +1,54 @@
+"""The built-in profiles, and loading others from files."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
+
+from biokey.errors import InvalidProfile
+from biokey.hashing.profile import Profile
+from biokey.hashing.profile_file import MAX_SIZE, loads
+
+ProfileLike: TypeAlias = Profile | str | os.PathLike[str] | None
+
+# Helper data names its profile by the digest of its file. So a released file never changes, and
+# never leaves this table, whichever profile is the default.
+FILES = {
+    "biokey1": "biokey1/biokey1.profile",
+    "vielhauer2004": "papers/vielhauer2004.profile",
+    "vielhauer2004-table7": "papers/vielhauer2004-table7.profile",
+    "scheidat2008": "papers/scheidat2008.profile",
+}
+BUILT_IN = tuple(FILES)
+DEFAULT = "biokey1"  # For new enrollments alone.
+
+
+def load_profile(profile: ProfileLike = None) -> Profile:
+    """A profile by built-in name or from a file. `None` and "default" give the default one."""
+    if isinstance(profile, Profile):
+        return profile
+    if not isinstance(profile, str | os.PathLike | None):
+        raise TypeError(
+            f"a profile is a Profile, a built-in name or a path, not {type(profile).__name__}"
+        )
+    if profile is None or profile == "default":
+        return _built_in(DEFAULT)
+    if profile in BUILT_IN:
+        return _built_in(profile)
+    if not os.path.isfile(profile):
+        raise InvalidProfile(
+            f"the profile {os.fspath(profile)!r} is not a file, nor one of {', '.join(BUILT_IN)}"
+        )
+    return _read(profile)
+
+
+@cache
+def _built_in(name: str) -> Profile:
+    return _read(Path(__file__).parent / FILES[name])
+
+
+def _read(path: str | os.PathLike[str]) -> Profile:
+    with open(path, "rb") as file:
+        return loads(file.read(MAX_SIZE + 1))
