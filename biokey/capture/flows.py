@@ -3,10 +3,12 @@
 import secrets
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
+from string import ascii_lowercase
 from typing import Protocol, TypeVar
 
 from biokey.capture.conversation import Cancelled
-from biokey.capture.pad import Pad, Prompt, sentence
+from biokey.capture.pad import Pad, Prompt, sentence, write_again
 from biokey.errors import InvalidArgument, InvalidInk, NoMatch, OddSample, WeakEnrollment
 from biokey.extractor.enrollment import DEFAULT_NAME, MAX_SAMPLES
 from biokey.extractor.helper import MAX_WRITINGS, is_name
@@ -15,8 +17,15 @@ from biokey.extractor.strength import MAX_BITS, Strength
 from biokey.ink.model import Ink
 
 PACE = "Write at your usual pace. Size and position do not matter."
-GUIDANCE = f"Write the same thing each time, at your usual pace. {Strength(MAX_BITS).advice}"
+SAME_EACH_TIME = "Write the same thing each time, at your usual pace."
+CHOOSE_WELL = (
+    "Several words or a drawing of your own protect far more than a signature that others have "
+    f"seen. {SAME_EACH_TIME}"
+)
+MISS = "That did not match. Try again, the way you first wrote it."
 RESTART = {"restart": "Start over"}
+
+Samples = dict[str, list[Ink]]  # By the name of their writing.
 
 
 class Enrolled(Protocol):
@@ -28,10 +37,6 @@ T = TypeVar("T")
 E = TypeVar("E", bound=Enrolled)
 
 
-class _Restart(Exception):
-    """The user chose to enroll afresh. The argument, if any, says why."""
-
-
 def capture_ink(
     count: int = 1,
     *,
@@ -41,71 +46,21 @@ def capture_ink(
 ) -> list[Ink]:
     """Open the pad in the browser, and return `count` samples. Raises `Cancelled`."""
     with Pad(reason, timeout=timeout, browser=browser) as pad:
-        return _collect(pad, Prompt("Write a sample", PACE), count)
+        return collect_on_pad(pad, count)
 
 
-def unlock_on_pad(
-    pad: Pad,
-    attempt: Callable[[dict[str, Ink]], T],
-    *,
-    writings: Sequence[str] = (DEFAULT_NAME,),
-    require: int | None = None,
-) -> T:
-    """Return `attempt({name: ink})`, offering another try after each `NoMatch`."""
-    return _unlock(pad, attempt, writings, require, Prompt("", PACE, submit="Unlock"))
-
-
-def enroll_on_pad(
-    pad: Pad,
-    build: Callable[[dict[str, list[Ink]]], E],
-    check: Callable[[E, dict[str, Ink]], object],
-    *,
-    writings: Sequence[str] = (DEFAULT_NAME,),
-    require: int | None = None,
-    samples: int = 6,
-) -> E:
-    """Return `build({name: samples})`, once `check(result, {name: ink})` has passed on new ink."""
-    # What enrollment would refuse anyway is refused before the user has written anything.
-    writings = [writing_name(name) for name in writings]
-    if len(set(filter(is_name, writings))) < len(writings) or len(writings) > MAX_WRITINGS:
-        raise InvalidArgument(f"give at most {MAX_WRITINGS} writings, each a short name of its own")
-    _required(writings, require)
-
-    def enroll(note: str) -> E:
-        collected = {}
-        for name in writings:
-            collected[name] = _collect(pad, Prompt(_title(name), GUIDANCE, note), samples)
-            note = ""
-        result = _build(pad, build, collected)
-        if pad.choose(_strength_prompt(result.strength)) == "restart":
-            raise _Restart
-        hint = "One real unlock, to be sure that it works. Nothing is saved until it does."
-        test = Prompt("", hint, submit="Unlock", actions=RESTART)
-        _unlock(pad, lambda ink: check(result, ink), writings, require, test)
-        return result
-
-    note = ""
-    while True:
-        try:
-            return enroll(note)
-        except _Restart as restart:
-            note = str(restart)
-
-
-def check_count(count: int) -> None:
-    if not 1 <= count <= MAX_SAMPLES:
-        raise InvalidArgument(f"the pad takes 1 to {MAX_SAMPLES} samples, not {count}")
-
-
-def _collect(pad: Pad, prompt: Prompt, count: int) -> list[Ink]:
+def collect_on_pad(pad: Pad, count: int, prompt: Prompt | None = None) -> list[Ink]:
+    """Return `count` samples. The user can step back to write one again."""
     check_count(count)
+    prompt = prompt or Prompt("Write a sample", PACE)
     samples: list[Ink] = []
     while len(samples) < count:
         answer = pad.write(
             prompt._replace(
                 progress=(len(samples) + 1, count),
                 submit="Next" if len(samples) + 1 < count else "Done",
-                actions={"back": "Back"} if samples else {},
+                actions={"back": "Redo the last"} if samples else {},
+                held=prompt.held + len(samples),
             )
         )
         if isinstance(answer, Ink):
@@ -116,78 +71,234 @@ def _collect(pad: Pad, prompt: Prompt, count: int) -> list[Ink]:
     return samples
 
 
-def _build(
-    pad: Pad, build: Callable[[dict[str, list[Ink]]], E], collected: dict[str, list[Ink]]
-) -> E:
-    while True:
-        try:
-            return build(collected)
-        except OddSample as odd:
-            name = odd.writing or next(iter(collected))
-            group, number = collected[name], odd.index + 1
-            note = sentence(str(odd))
-            prompt = Prompt(_title(name), PACE, note, (number, len(group)), actions=RESTART)
-            answer = pad.write(prompt)
-            if not isinstance(answer, Ink):
-                raise _Restart from None
-            group[odd.index] = answer
-        except (WeakEnrollment, InvalidInk) as error:
-            raise _Restart(f"{sentence(str(error))} Please start again.") from None
+def check_count(count: int) -> None:
+    if not 1 <= count <= MAX_SAMPLES:
+        raise InvalidArgument(f"the pad takes 1 to {MAX_SAMPLES} samples, not {count}")
 
 
-def _unlock(
+def unlock_on_pad(
     pad: Pad,
     attempt: Callable[[dict[str, Ink]], T],
-    writings: Sequence[str],
-    require: int | None,
-    prompt: Prompt,
+    *,
+    writings: Sequence[str] = (DEFAULT_NAME,),
+    require: int | None = None,
+    has_passphrase: bool = False,
+    retype_passphrase: Callable[[], object] | None = None,
 ) -> T:
+    """Return `attempt({name: ink})`, offering another try after each `NoMatch`.
+
+    With `retype_passphrase`, a miss also offers to call it, and to try the same ink again.
+    """
     count = _required(writings, require)
     order = deque(writings)
+    prompt = Prompt("", PACE)
     if count < len(order):
         # At random, so that an onlooker who saw one unlock may be asked for something else.
         secrets.SystemRandom().shuffle(order)
-        prompt = prompt._replace(actions={**prompt.actions, "other": "Write another"})
+        prompt = prompt._replace(actions={"other": "Skip this writing"})
     missed: NoMatch | None = None
+    written: dict[str, Ink] = {}
     while True:
         try:
-            return attempt(_write_some(pad, prompt, order, count))
+            if fresh := _write_some(pad, prompt, order, count):
+                written = fresh
+            elif retype_passphrase:
+                pad.tell("Go to your terminal", "Type the passphrase there, then come back here.")
+                retype_passphrase()
+            return attempt(written)
         except InvalidInk as error:
-            note = f"{sentence(str(error))} Please write it again."
+            prompt = prompt._replace(note=write_again(error))
         except NoMatch as error:
-            note = "That did not match. Try again, the way you first wrote it."
-            if missed:
-                note += " If you gave a passphrase, that could be wrong instead."
             missed = error
+            prompt = prompt._replace(note=MISS)
+            if has_passphrase or retype_passphrase:
+                prompt = prompt._replace(note="The writing or the passphrase did not match.")
+            if retype_passphrase:
+                prompt = prompt._replace(actions={**prompt.actions, "retype": "Retype passphrase"})
         except Cancelled as error:
             if missed:
                 raise NoMatch(f"{missed} ({error})") from None
             raise
-        prompt = prompt._replace(note=note)
 
 
 def _write_some(pad: Pad, prompt: Prompt, order: deque[str], count: int) -> dict[str, Ink]:
-    """Ink for the first `count` of `order`. A writing that the user passes over goes to its end."""
+    """Ink for the first `count` of `order`, or none if the user would retype the passphrase.
+
+    A writing that the user skips goes to the end of `order`.
+    """
     written: dict[str, Ink] = {}
     while len(written) < count:
         name = order[len(written)]
         answer = pad.write(
             prompt._replace(
-                title=_title(name),
+                title=_title(name, order) or "Write what you enrolled",
                 progress=(len(written) + 1, count),
                 counting="Writing",
-                submit="Next" if len(written) + 1 < count else prompt.submit,
+                submit="Next" if len(written) + 1 < count else "Unlock",
+                held=len(written),
             )
         )
         if isinstance(answer, Ink):
             written[name] = answer
-        elif answer == "restart":
-            raise _Restart
-        else:
+        elif answer == "other":
             order.remove(name)
             order.append(name)
+        else:
+            return {}
         prompt = prompt._replace(note="")
     return written
+
+
+def enroll_on_pad(
+    pad: Pad,
+    build: Callable[[Samples], E],
+    check: Callable[[E, dict[str, Ink]], object],
+    *,
+    writings: Sequence[str] = (DEFAULT_NAME,),
+    require: int | None = None,
+    samples: int = 6,
+    screen: Callable[[Samples], object] | None = None,
+) -> E:
+    """Return `build({name: samples})`, once `check(result, {name: ink})` has passed on new ink.
+
+    `screen` gets the samples so far after each writing, and raises what `build` would raise later.
+    Either way, only the sample or the writing that was refused is asked for again.
+    """
+    # What enrollment would refuse anyway is refused before the user has written anything.
+    writings = [writing_name(name) for name in writings]
+    if len(set(filter(is_name, writings))) < len(writings) or len(writings) > MAX_WRITINGS:
+        raise InvalidArgument(f"give at most {MAX_WRITINGS} writings, each a short name of its own")
+    enrolling = _Enrolling(pad, writings, _required(writings, require), samples)
+    while True:
+        for name in writings:
+            if name not in enrolling.collected:
+                enrolling.collect(name)
+                if screen:
+                    enrolling.until_accepted(screen)
+        result = enrolling.until_accepted(build)
+        if enrolling.confirm(result.strength) and enrolling.test(partial(check, result)):
+            return result
+
+
+class _Enrolling:
+    """The samples of an enrollment under way, and the screens that add to them or replace them."""
+
+    def __init__(self, pad: Pad, writings: list[str], require: int, count: int) -> None:
+        self.collected: Samples = {}
+        self._pad = pad
+        self._writings = writings
+        self._require = require
+        self._count = count
+
+    def collect(self, name: str, note: str = "") -> None:
+        self.collected.pop(name, None)
+        title = _title(name, self._writings)
+        # Someone who asked for a signature beside other writings needs no advice against one.
+        hint = SAME_EACH_TIME if title and name == DEFAULT_NAME else CHOOSE_WELL
+        prompt = Prompt(title or "Write a secret phrase or drawing", hint, note, held=self._held)
+        self.collected[name] = collect_on_pad(self._pad, self._count, prompt)
+
+    def until_accepted(self, judge: Callable[[Samples], T]) -> T:
+        """Return `judge(samples)`, asking again for whatever it refuses."""
+        while True:
+            names = [name for name in self._writings if name in self.collected]
+            try:
+                return judge({name: self.collected[name] for name in names})
+            except OddSample as odd:
+                self._replace_sample(odd.writing or names[0], odd.index, sentence(str(odd)))
+            except (WeakEnrollment, InvalidInk) as error:
+                note = sentence(str(error))
+                name = getattr(error, "writing", "") or self._choose_writing(names, note)
+                self.collect(name, f"{note} Please start this writing again.")
+
+    def confirm(self, strength: Strength) -> bool:
+        """Show the strength. If the user would rather write something else, drop that writing."""
+        prompt = _strength_prompt(strength)._replace(submit="Continue", held=self._held)
+        while self._pad.choose(prompt._replace(actions=self._redo_actions)) != "submit":
+            if self._drop_a_writing():
+                return False
+        return True
+
+    def test(self, check: Callable[[dict[str, Ink]], object]) -> bool:
+        """Unlock with new ink of every writing. If the user gives one up, drop that writing."""
+        passed: dict[str, Ink] = {}
+        for number, name in enumerate(self._writings, 1):
+            title = _title(name, self._writings) or "Write it once more"
+            prompt = Prompt(
+                f"Test unlock: {title[0].lower()}{title[1:]}",
+                "Your samples are taken. This proves that they open, before anything is saved.",
+                progress=(number, len(self._writings)),
+                counting="Test",
+                submit="Unlock",
+                actions=self._redo_actions,
+                held=self._held,
+            )
+            tries = 0
+            while name not in passed:
+                answer = self._pad.write(prompt)
+                if not isinstance(answer, Ink):
+                    if self._drop_a_writing():
+                        return False
+                    continue
+                tries += 1
+                try:
+                    check({name: answer} | self._companions(name, passed, tries))
+                    passed[name] = answer
+                except InvalidInk as error:
+                    prompt = prompt._replace(note=write_again(error))
+                except NoMatch:
+                    prompt = prompt._replace(note=MISS)
+        return True
+
+    def _companions(self, name: str, passed: dict[str, Ink], tries: int) -> dict[str, Ink]:
+        """Just enough other writings for `name` to decide the unlock.
+
+        Ink that has passed comes first, so the last test is on new ink alone. Enrolled samples
+        stand in for the rest, another at each try in case one of them is poor.
+        """
+        untested = [other for other in self._writings if other not in passed and other != name]
+        inks = passed | {other: self.collected[other][tries % self._count] for other in untested}
+        return dict(list(inks.items())[: self._require - 1])
+
+    def _replace_sample(self, name: str, index: int, note: str) -> None:
+        title = _title(name, self._writings) or "Write it once more"
+        prompt = Prompt(title, PACE, note, (index + 1, self._count))
+        prompt = prompt._replace(actions=self._redo_actions, held=self._held)
+        answer = self._pad.write(prompt)
+        if isinstance(answer, Ink):
+            self.collected[name][index] = answer
+        elif chosen := self._choose_writing(list(self.collected), "", keep=True):
+            self.collect(chosen)
+
+    def _choose_writing(self, names: list[str], note: str, *, keep: bool = False) -> str:
+        """Which writing to redo. With `keep`, the user may choose none, which gives ""."""
+        if len(names) == 1 and not (keep and len(self._writings) > 1):
+            return names[0]
+        choices = dict(zip(ascii_lowercase, names, strict=False))
+        actions = {letter: f"Redo “{name}”" for letter, name in choices.items()}
+        if not keep:
+            choices["submit"] = names[-1]
+        prompt = Prompt(
+            "Which writing will you redo?",
+            "The others are kept.",
+            note,
+            submit="Keep them all" if keep else actions.popitem()[1],
+            actions=actions,
+            held=self._held,
+        )
+        return choices.get(self._pad.choose(prompt), "")
+
+    def _drop_a_writing(self) -> bool:
+        name = self._choose_writing(self._writings, "", keep=True)
+        return self.collected.pop(name, None) is not None
+
+    @property
+    def _redo_actions(self) -> dict[str, str]:
+        return RESTART if len(self._writings) == 1 else {"redo": "Redo a writing"}
+
+    @property
+    def _held(self) -> int:
+        return sum(map(len, self.collected.values()))
 
 
 def _required(writings: Sequence[str], require: int | None) -> int:
@@ -197,8 +308,9 @@ def _required(writings: Sequence[str], require: int | None) -> int:
     return count
 
 
-def _title(name: str) -> str:
-    return "Write your signature" if name == DEFAULT_NAME else f"Write your “{name}”"
+def _title(name: str, writings: Sequence[str]) -> str:
+    """Empty for a lone writing under the default name, which says nothing of what is written."""
+    return "" if list(writings) == [DEFAULT_NAME] else f"Write your “{name}”"
 
 
 def _strength_prompt(strength: Strength) -> Prompt:
@@ -208,7 +320,7 @@ def _strength_prompt(strength: Strength) -> Prompt:
         ("If they have also seen you write it", guesses(strength.bits_if_seen)),
     )
     title = "This writing is weak" if strength.weak else "What this protects against"
-    return Prompt(title, strength.advice, facts=facts, submit="Continue", actions=RESTART)
+    return Prompt(title, strength.advice, facts=facts)
 
 
 def guesses(bits: float) -> str:

@@ -1,7 +1,7 @@
 """The pad's HTTP server. Every path starts with the token:
 
 GET  /TOKEN/[FILE]         the page and its files
-POST /TOKEN/open           trade the token for a new one
+POST /TOKEN/open           get the token to go on with
 GET  /TOKEN/steps          what to show, as server-sent events; its end means the tab has closed
 POST /TOKEN/NUMBER/ACTION  the answer to a step, with an ink file as the body
 """

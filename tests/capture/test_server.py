@@ -16,7 +16,7 @@ from biokey.ink.limits import MAX_BYTES
 
 @pytest.fixture
 def server():
-    with Server(Conversation()) as server:
+    with Server(Conversation(print)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -72,9 +72,25 @@ def test_a_post_needs_an_origin(server):
 def test_the_token_works_once(server):
     first = server.conversation.token
     second = request(server, "POST", "open").body.decode()
+    assert request(server, "GET", token=second).status == 200
     assert request(server, "POST", "open", token=first).status == 403
     assert request(server, "GET", token=first).status == 403
-    assert request(server, "GET", token=second).status == 200
+
+
+def test_of_two_pages_that_race_for_the_printed_address_only_one_goes_on(server):
+    first = server.conversation.token
+    tokens = [request(server, "POST", "open").body.decode() for _ in range(2)]
+    statuses = [request(server, "GET", token=token).status for token in [*tokens, first]]
+    assert statuses == [403, 200, 403]
+
+
+def test_a_reload_that_never_hears_the_answer_to_open_keeps_its_address(server):
+    for _ in range(2):  # At the printed address, then at its successor.
+        address = server.conversation.token
+        request(server, "POST", "open")
+        assert request(server, "GET", token=address).status == 200
+        successor = request(server, "POST", "open").body.decode()
+        assert request(server, "GET", token=successor).status == 200
 
 
 @pytest.mark.parametrize("name", ["../server.py", "static/pad.js", "nothing"])

@@ -81,14 +81,23 @@ globalThis.BiokeyPad = class BiokeyPad extends EventTarget {
   toJSON() {
     const strokes = this.#strokes().map((stroke) => stroke.points);
     const points = strokes.flat();
-    // Without a sensor, browsers report a constant. A pen that passes for a mouse may have one.
     const varies = (name) => points.some((point) => point[name] !== points[0][name]);
     const channels = ["x", "y", "t"];
-    if (varies("pressure")) channels.push("pressure");
+    if (varies("pressure") && this.#sensesPressure()) channels.push("pressure");
     if (varies("azimuth") || varies("altitude")) channels.push("azimuth", "altitude");
     const value = (point, name) => (name === "t" ? point.t - points[0].t : point[name]);
     const row = (point) => channels.map((name) => Math.round(value(point, name) * 1000) / 1000);
     return { format: "biokey-ink", version: 1, channels, strokes: strokes.map((s) => s.map(row)) };
+  }
+
+  // Without a sensor, a browser reports 0, 0.5 or 1, not always the same one, and for a finger it
+  // may report the area of contact. A pen that passes for a mouse can have a real sensor.
+  #sensesPressure() {
+    const strokes = this.#strokes();
+    const measured = ({ pressure }) => ![0, 0.5, 1].includes(pressure);
+    const sensors = strokes.filter((stroke) => stroke.type !== "touch" && stroke.points.some(measured));
+    // Every stroke must come from such a device, or part of the curve would be made up.
+    return sensors.length > 0 && strokes.every((stroke) => stroke.type === sensors[0].type && !stroke.shifted);
   }
 
   #track(event) {
