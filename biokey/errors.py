@@ -29,17 +29,28 @@ class WrongDeviceSecret(BiokeyError):
     """The data is intact, but it was not sealed under this device secret."""
 
 
+class InvalidDeviceSecret(WrongDeviceSecret, InvalidArgument):
+    """What was given is no device secret at all: it is not 32 random bytes."""
+
+
+class WrongContext(InvalidHelper):
+    """The helper data is intact, but it is bound to another context, such as another user."""
+
+
 class WeakEnrollment(BiokeyError):
-    """The samples would protect too little."""
+    """The samples would protect too little. `writing` names the one at fault, if one is."""
+
+    def __init__(self, message: str, writing: str = "") -> None:
+        super().__init__(message)
+        self.writing = writing
 
 
 class OddSample(WeakEnrollment):
     """One sample is unlike the others. `index` counts from 0 within the writing named `writing`."""
 
     def __init__(self, message: str, index: int = 0, writing: str = "") -> None:
-        super().__init__(message)
+        super().__init__(message, writing)
         self.index = index
-        self.writing = writing
 
 
 class NoMatch(BiokeyError):

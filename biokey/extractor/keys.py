@@ -1,25 +1,103 @@
-"""The keys that an enrollment or a keystore opens to."""
+"""The keys that an enrollment or a keystore opens to, and the one table of their kinds."""
 
 from __future__ import annotations
 
-import unicodedata
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from biokey.errors import BiokeyError, InvalidArgument
-from biokey.extractor.derivation import MAX_LENGTH, derive
+from biokey.extractor.primitives import KEY_SIZE, Confidential, derive, utf8
 from biokey.extractor.strength import Strength
 
 if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA65PrivateKey
+    from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA65PrivateKey, MLDSA65PublicKey
 
-MAX_TEXT = 1024  # Bytes of UTF-8 in a label or a passphrase.
+PrivateKey: TypeAlias = (
+    "Ed25519PrivateKey | X25519PrivateKey | MLDSA65PrivateKey | ec.EllipticCurvePrivateKey"
+)
+PublicKey: TypeAlias = (
+    "Ed25519PublicKey | X25519PublicKey | MLDSA65PublicKey | ec.EllipticCurvePublicKey"
+)
+
 MIN_LENGTH = 16
+MAX_LENGTH = 255 * 32  # HKDF-SHA-256's limit.
 
 
-class Keys:
+class KeyKind(NamedTuple):
+    """One kind of key pair. Its name is also the purpose for which its seed is derived."""
+
+    name: str
+    seed_size: int
+    from_seed: Callable[[bytes], PrivateKey]
+    load_public: Callable[[bytes], PublicKey]  # From the bytes that `public_bytes` gives.
+
+
+def _on_curve(name: str, curve: ec.EllipticCurve) -> KeyKind:
+    # FIPS 186-5, A.2.1. A seed of the order's own size would make small scalars likelier. With
+    # twice as many bits, the scalar is within 2^-256 of uniform.
+    def from_seed(seed: bytes) -> PrivateKey:
+        return ec.derive_private_key(int.from_bytes(seed) % (curve.group_order - 1) + 1, curve)
+
+    def load_public(point: bytes) -> PublicKey:
+        return ec.EllipticCurvePublicKey.from_encoded_point(curve, point)
+
+    return KeyKind(name, 2 * KEY_SIZE, from_seed, load_public)
+
+
+def _mldsa() -> Any:
+    try:
+        return import_module("cryptography.hazmat.primitives.asymmetric.mldsa")
+    except ImportError:
+        raise BiokeyError("ML-DSA needs cryptography 48 or later") from None
+
+
+KEY_KINDS = {
+    kind.name: kind
+    for kind in (
+        KeyKind(
+            "ed25519",
+            KEY_SIZE,
+            Ed25519PrivateKey.from_private_bytes,
+            Ed25519PublicKey.from_public_bytes,
+        ),
+        KeyKind(
+            "x25519",
+            KEY_SIZE,
+            X25519PrivateKey.from_private_bytes,
+            X25519PublicKey.from_public_bytes,
+        ),
+        KeyKind(
+            "ml-dsa-65",
+            KEY_SIZE,
+            lambda seed: _mldsa().MLDSA65PrivateKey.from_seed_bytes(seed),
+            lambda public: _mldsa().MLDSA65PublicKey.from_public_bytes(public),
+        ),
+        _on_curve("p256", ec.SECP256R1()),
+        _on_curve("secp256k1", ec.SECP256K1()),
+    )
+}
+
+
+def key_kind(name: str) -> KeyKind:
+    if not isinstance(name, str) or name not in KEY_KINDS:
+        raise InvalidArgument(f"the kinds of key are {', '.join(KEY_KINDS)}, and not {name!r}")
+    return KEY_KINDS[name]
+
+
+def public_bytes(key: PublicKey) -> bytes:
+    """A public key's raw bytes. On P-256 and secp256k1, they are SEC 1's compressed point."""
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        point = key.public_numbers()
+        return bytes([2 + point.y % 2]) + point.x.to_bytes(KEY_SIZE)
+    return key.public_bytes_raw()
+
+
+class Keys(Confidential):
     """Any number of independent keys, each named by a label, from one 32-byte secret."""
 
     def __init__(self, secret: bytes, strength: Strength) -> None:
@@ -31,55 +109,40 @@ class Keys:
         check_length(length)
         return self.for_purpose("symmetric", label, length)
 
+    def private_key(self, kind: str, label: str) -> PrivateKey:
+        """A key of any kind in `KEY_KINDS`."""
+        found = key_kind(kind)
+        return found.from_seed(self.for_purpose(found.name, label, found.seed_size))
+
+    def public_bytes(self, kind: str, label: str) -> bytes:
+        """The raw public half of `private_key(kind, label)`."""
+        return public_bytes(self.private_key(kind, label).public_key())
+
     def ed25519(self, label: str) -> Ed25519PrivateKey:
         """A signing key."""
-        return Ed25519PrivateKey.from_private_bytes(self.for_purpose("ed25519", label))
+        return cast(Ed25519PrivateKey, self.private_key("ed25519", label))
 
     def x25519(self, label: str) -> X25519PrivateKey:
         """A key-agreement key."""
-        return X25519PrivateKey.from_private_bytes(self.for_purpose("x25519", label))
+        return cast(X25519PrivateKey, self.private_key("x25519", label))
 
     def mldsa65(self, label: str) -> MLDSA65PrivateKey:
         """A post-quantum signing key (FIPS 204)."""
-        try:
-            from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA65PrivateKey
-        except ImportError:
-            raise BiokeyError("ML-DSA needs cryptography 48 or later") from None
-        return MLDSA65PrivateKey.from_seed_bytes(self.for_purpose("ml-dsa-65", label))
+        return cast("MLDSA65PrivateKey", self.private_key("ml-dsa-65", label))
 
-    def for_purpose(self, purpose: str, label: str = "", length: int = 32) -> bytes:
+    def p256(self, label: str) -> ec.EllipticCurvePrivateKey:
+        """A key on NIST's curve P-256, for ES256, X.509 and PDF signatures."""
+        return cast(ec.EllipticCurvePrivateKey, self.private_key("p256", label))
+
+    def secp256k1(self, label: str) -> ec.EllipticCurvePrivateKey:
+        """A key on Bitcoin's curve. It is none of a wallet's keys, which follow BIP-32."""
+        return cast(ec.EllipticCurvePrivateKey, self.private_key("secp256k1", label))
+
+    def for_purpose(self, purpose: str, label: str = "", length: int = KEY_SIZE) -> bytes:
         """Key bytes for biokey's own layers. `purpose` is a constant, never a user's text."""
         return derive(self._secret, purpose, utf8(label, "NFC", "label"), length)
-
-    def __repr__(self) -> str:
-        return "<Keys>"
-
-    def __reduce__(self) -> str:
-        raise TypeError("Keys cannot be pickled: that would write the secret out")
 
 
 def check_length(length: int) -> None:
     if not isinstance(length, int) or not MIN_LENGTH <= length <= MAX_LENGTH:
         raise InvalidArgument(f"a key has {MIN_LENGTH} to {MAX_LENGTH} bytes, not {length!r}")
-
-
-def utf8(text: str, form: Literal["NFC", "NFKD"], what: str) -> bytes:
-    """Text in one normal form, so that it gives the same key however it was typed."""
-    try:
-        # Normalizing takes quadratic time at worst, and joins at most four characters into one.
-        normal = unicodedata.normalize(form, text[: 4 * MAX_TEXT + 1])
-        encoded = normal.encode()
-    except (TypeError, LookupError, UnicodeEncodeError):
-        raise InvalidArgument(f"the {what} must be a string of valid Unicode") from None
-    if len(encoded) > MAX_TEXT:
-        raise InvalidArgument(f"the {what} is too long: it has at most {MAX_TEXT} bytes")
-    # A later Unicode may give such a character a normal form, and the same text another key.
-    # The emoji blocks, which grow every year, hold none that has one.
-    if any(
-        unicodedata.category(c) == "Cn" and not "\U0001f300" <= c <= "\U0001faff" for c in normal
-    ):
-        raise InvalidArgument(
-            f"the {what} has a character that is not in Unicode {unicodedata.unidata_version}, "
-            "which this Python knows"
-        )
-    return encoded

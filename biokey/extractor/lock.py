@@ -17,9 +17,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
 
 from biokey.arrays import Ints
-from biokey.extractor.derivation import derive, framed, sha256
 from biokey.extractor.helper import CLAIM_SIZE, KEY_SIZE, Helper, check_storable
-from biokey.extractor.keys import utf8
+from biokey.extractor.primitives import derive, framed, sha256, utf8
 from biokey.extractor.strength import MAX_BITS, Strength
 
 TENTHS = 10  # Claims are stored in tenths of a bit, rounded down.

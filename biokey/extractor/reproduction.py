@@ -10,8 +10,9 @@ import numpy as np
 from biokey.arrays import Ints
 from biokey.errors import InvalidArgument, InvalidHelper, InvalidInk, InvalidProfile, NoMatch
 from biokey.extractor.helper import Helper, Writing, open_helper
-from biokey.extractor.keys import Keys, utf8
+from biokey.extractor.keys import Keys
 from biokey.extractor.lock import claimed, passphrase_bytes, try_unlock
+from biokey.extractor.primitives import utf8
 from biokey.hashing import joint
 from biokey.hashing.catalog import BUILT_IN, ProfileLike, load_profile
 from biokey.hashing.intervals import IntervalMatrix

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.constant_time import bytes_eq
 
 from biokey.errors import InvalidHelper, WrongDeviceSecret
-from biokey.extractor.derivation import derive, sha256
+from biokey.extractor.primitives import derive, sha256
 
 HELPER_MAGIC = b"biokey-helper"
 VERSION = 1

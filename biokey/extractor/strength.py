@@ -2,11 +2,22 @@
 
 from typing import NamedTuple
 
+from biokey.extractor.stretch import Stretch
+
 # A 256-bit device secret would allow more, but Ed25519 and X25519 keys offer no more than this.
 MAX_BITS = 128.0
 
 # Below this, one computer tries every likely writing within hours, even through Argon2id.
 WEAK_BITS = 20.0
+
+
+class Settings(NamedTuple):
+    """The choices on which an enrollment's measured rates and its time to break depend."""
+
+    profile: str  # A built-in profile's name. It is empty for any other, which has no figures.
+    strict: bool
+    channels: tuple[str, ...]
+    stretch: Stretch
 
 
 class Strength(NamedTuple):
@@ -19,6 +30,8 @@ class Strength(NamedTuple):
     handwriting_bits: float
     passphrase_bits: float = 0.0
     sealed: bool = True
+    has_passphrase: bool = False
+    settings: Settings | None = None
 
     @property
     def bits_with_device_secret(self) -> float:
@@ -42,12 +55,13 @@ class Strength(NamedTuple):
     @property
     def advice(self) -> str:
         """How to get more strength, in plain words."""
-        secret = (
-            "A secret word or drawing protects far more than a signature that others have seen."
-        )
+        secret = "A secret word protects far more than a signature that others have seen."
         if not self.weak:
             return secret
+        remedies = "or add a second writing"
+        if not (self.has_passphrase or self.passphrase_bits):
+            remedies = "add a second writing, or set a passphrase"
         return (
             "This writing is weak on its own. Write something longer and at your usual pace, "
-            f"add a second writing, or set a passphrase. {secret}"
+            f"{remedies}. {secret}"
         )

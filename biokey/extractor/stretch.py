@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from cryptography.exceptions import InternalError
-from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 
 from biokey.errors import BiokeyError, InvalidArgument
 
@@ -43,15 +42,22 @@ class Stretch:
             )
 
     def apply(self, password: bytes, salt: bytes) -> bytes:
-        argon2id = Argon2id(
-            salt=salt,
-            length=32,
-            iterations=self.iterations,
-            lanes=self.lanes,
-            memory_cost=self.memory_kib,
-        )
         try:
-            return argon2id.derive(password)
+            # Some builds of cryptography lack it, and all that needs no handwriting works on them.
+            from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+
+            return Argon2id(
+                salt=salt,
+                length=32,
+                iterations=self.iterations,
+                lanes=self.lanes,
+                memory_cost=self.memory_kib,
+            ).derive(password)
+        except (ImportError, UnsupportedAlgorithm):
+            raise BiokeyError(
+                "this build of cryptography has no Argon2id: install its official wheel, "
+                "version 45 or later, or one built on OpenSSL 3.2 or later"
+            ) from None
         except (MemoryError, InternalError):  # Early releases of cryptography raise the second.
             raise BiokeyError(
                 f"there is not enough memory: Argon2id needs {self.memory_kib >> 10} MiB"

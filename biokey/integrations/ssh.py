@@ -6,7 +6,7 @@ from base64 import b64decode, b64encode
 from biokey.errors import InvalidArgument
 
 # SSH's "string" is the same 4-byte length and bytes that biokey frames its own fields with.
-from biokey.extractor.derivation import framed, sha256
+from biokey.extractor.primitives import framed, sha256
 
 ED25519 = b"ssh-ed25519"
 

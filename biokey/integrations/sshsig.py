@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from biokey.errors import InvalidArgument, NoMatch
-from biokey.extractor.derivation import framed
+from biokey.extractor.primitives import framed
 from biokey.integrations import formats, ssh
 
 MAX_SIGNATURE = 64 * 1024  # Bytes of armor. An Ed25519 signature has about 300.

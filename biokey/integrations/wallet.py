@@ -16,7 +16,8 @@ from cryptography.hazmat.primitives.hmac import HMAC
 from mnemonic import Mnemonic
 
 from biokey.errors import InvalidArgument
-from biokey.extractor.keys import Keys, utf8
+from biokey.extractor.keys import Keys
+from biokey.extractor.primitives import utf8
 
 MAX_PHRASE = 4096  # Characters, with any numbering.
 HARDENED = 2**31

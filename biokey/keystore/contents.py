@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from biokey.errors import InvalidArgument
-from biokey.extractor.derivation import framed, sha256
+from biokey.extractor.primitives import framed, sha256
 from biokey.extractor.strength import Strength
 from biokey.keystore.errors import InvalidKeystore
 from biokey.keystore.format import BOX_OVERHEAD, DEFAULT_LABEL

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from biokey.errors import WrongDeviceSecret
-from biokey.extractor.derivation import sha256
+from biokey.extractor.primitives import sha256
 from biokey.keystore.format import device_id_of
 
 MAX_FILE = 65536

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from biokey import files
 from biokey.errors import BiokeyError, InvalidArgument, WrongDeviceSecret
-from biokey.extractor.derivation import sha256
+from biokey.extractor.primitives import sha256
 from biokey.keystore import device_record, keychain, places
 from biokey.keystore.device_record import DeviceRecord
 from biokey.keystore.format import Container

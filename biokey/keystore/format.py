@@ -12,7 +12,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from biokey.errors import WrongDeviceSecret
-from biokey.extractor.derivation import derive, framed, sha256
+from biokey.extractor.primitives import derive, framed, sha256
 from biokey.keystore.errors import InvalidKeystore
 
 MAGIC = b"biokey-keystore"

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 
 from mnemonic import Mnemonic
 
-from biokey.extractor.derivation import sha256
+from biokey.extractor.primitives import sha256
 from biokey.keystore.errors import InvalidPhrase
 
 VERSION = 1

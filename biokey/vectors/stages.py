@@ -19,10 +19,10 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from biokey.errors import WrongDeviceSecret
 from biokey.extractor import lock, reproduction, seal
-from biokey.extractor.derivation import sha256
 from biokey.extractor.enrollment import draft
 from biokey.extractor.helper import open_helper
-from biokey.extractor.keys import Keys, check_length, utf8
+from biokey.extractor.keys import Keys, check_length
+from biokey.extractor.primitives import sha256, utf8
 from biokey.extractor.strength import Strength
 from biokey.hashing.catalog import BUILT_IN
 from biokey.hashing.description import describe

@@ -79,7 +79,7 @@ BREAKS = {
             "device-secret",
         ),
     ],
-    "extractor.derivation:derive": [(", length.to_bytes(4)", "", "primitives", "keys")],
+    "extractor.primitives:derive": [(", length.to_bytes(4)", "", "primitives", "keys")],
     "extractor.keys:Keys.for_purpose": [("NFC", "NFKD", "primitives", "keys")],
     "extractor.keys:Keys.ed25519": [('"ed25519"', '"x25519"', "primitives", "keys")],
     "extractor.keys:check_length": [("MIN_LENGTH <=", "1 <=", "primitives", "length")],

@@ -1,7 +1,7 @@
 """Whole paths from features to a signature, and passphrases."""
 
 from biokey import Stretch
-from biokey.extractor.derivation import sha256
+from biokey.extractor.primitives import sha256
 from vectors.generator.kit import DEVICE_SECRET, KEY, USE, File, noise
 from vectors.generator.material import (
     DEFAULT,

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from mnemonic import Mnemonic
 
 from biokey import Keystore, Stretch
-from biokey.extractor.derivation import framed
+from biokey.extractor.primitives import framed
 from biokey.keystore import contents, format, phrase
 from vectors.generator.kit import DEVICE_SECRET, KEY, USE, File, checksummed, flip, seeded
 from vectors.generator.material import PAPERS, as_ink, scribble

@@ -1,0 +1,153 @@
+"""The building blocks of every stored format: a key derivation, a framing, a box, and names."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Literal, NoReturn, TypeAlias
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256, Hash
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from biokey.errors import InvalidArgument
+
+KEY_SIZE = 32
+SALT_SIZE = 32
+BOX_OVERHEAD = SALT_SIZE + 16  # The salt, and GCM's tag.
+NONCE = bytes(12)  # A fixed nonce is safe, because each salt gives a key that is used once.
+MAX_TEXT = 1024  # Bytes of UTF-8 in a name, a label or a passphrase.
+
+# Gives that many random bytes. Only test vectors pass anything but the system's generator.
+Random: TypeAlias = Callable[[int], bytes]
+
+# Control characters could steer a terminal, and surrogates stand for bytes that were not UTF-8.
+_NOT_PLAIN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Malformed(ValueError):
+    """Bytes do not follow their format. Each reader turns this into an error of its own."""
+
+
+class Confidential:
+    """A base for objects that hold a secret, which neither a `repr` nor a pickle may show."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{type(self).__name__} cannot be pickled: that would write a secret out")
+
+
+def sha256(data: bytes) -> bytes:
+    digest = Hash(SHA256())
+    digest.update(data)
+    return digest.finalize()
+
+
+def derive(secret: bytes, purpose: str, label: bytes = b"", length: int = KEY_SIZE) -> bytes:
+    """HKDF-SHA-256. Purposes are constants in the source, so no label reaches another purpose."""
+    info = framed(purpose.encode(), label, length.to_bytes(4))
+    return HKDF(SHA256(), length, salt=b"biokey/1", info=info).derive(secret)
+
+
+def framed(*fields: bytes) -> bytes:
+    """Join fields, each behind its 4-byte length, so that no two lists give the same bytes."""
+    return b"".join([part for field in fields for part in (len(field).to_bytes(4), field)])
+
+
+def unframed(data: bytes, limit: int) -> list[bytes]:
+    """The fields that `framed` joined. Raises `Malformed`, also past `limit` fields."""
+    fields: list[bytes] = []
+    end = 0
+    while end < len(data) and len(fields) < limit:
+        start = end + 4
+        end = start + int.from_bytes(data[end:start])
+        fields.append(data[start:end])
+    if end != len(data):
+        raise Malformed("it has too many fields, or one that runs past its end")
+    return fields
+
+
+def record(data: bytes, width: int) -> list[bytes]:
+    """Exactly `width` framed fields."""
+    fields = unframed(data, width)
+    if len(fields) != width:
+        raise Malformed("it has too few fields")
+    return fields
+
+
+def table(data: bytes, width: int, limit: int) -> list[tuple[bytes, ...]]:
+    """Up to `limit` rows of `width` fields, which were framed one row after another."""
+    fields = unframed(data, width * limit)
+    if len(fields) % width:
+        raise Malformed("a table ends within a row")
+    return list(zip(*[iter(fields)] * width, strict=True))
+
+
+def box(
+    secret: bytes, purpose: str, plain: bytes, context: bytes, random: Random = os.urandom
+) -> bytes:
+    """A fresh salt, then AES-256-GCM under a key derived from it. `context` is authenticated."""
+    salt = random(SALT_SIZE)
+    return salt + AESGCM(derive(secret, purpose, salt)).encrypt(NONCE, plain, context)
+
+
+def unbox(secret: bytes, purpose: str, boxed: bytes, context: bytes) -> bytes:
+    """What `box` sealed. Raises cryptography's `InvalidTag` if anything differs."""
+    salt, ciphertext = boxed[:SALT_SIZE], memoryview(boxed)[SALT_SIZE:]
+    return AESGCM(derive(secret, purpose, salt)).decrypt(NONCE, ciphertext, context)
+
+
+def is_name(name: str, limit: int = MAX_TEXT) -> bool:
+    """Whether this is 1 to `limit` bytes of text that is safe to print on a terminal."""
+    return not _NOT_PLAIN.search(name) and 1 <= len(name.encode()) <= limit
+
+
+def clean_name(name: str, what: str, limit: int = MAX_TEXT) -> str:
+    """A caller's name for something, in the normal form in which it is stored."""
+    normal = _normalized(name, "NFC", what)
+    if not is_name(normal, limit):
+        raise InvalidArgument(
+            f"a {what} has 1 to {limit} bytes of text, without control characters"
+        )
+    return normal
+
+
+def stored_name(data: bytes, limit: int = MAX_TEXT) -> str:
+    """A name as it was stored. Its normal form, which depends on Unicode's version, is kept."""
+    name = data.decode(errors="surrogateescape")
+    if not is_name(name, limit):
+        raise Malformed("a name is empty, too long or not plain text")
+    return name
+
+
+def utf8(text: str, form: Literal["NFC", "NFKD"], what: str) -> bytes:
+    """Text that a key depends on, in one normal form, so that how it was typed does not matter."""
+    normal = _normalized(text, form, what)
+    try:
+        encoded = normal.encode()
+    except UnicodeEncodeError:
+        raise InvalidArgument(f"the {what} must be a string of valid Unicode") from None
+    if len(encoded) > MAX_TEXT:
+        raise InvalidArgument(f"the {what} is too long: it has at most {MAX_TEXT} bytes")
+    # A later Unicode may give such a character a normal form, and the same text another key.
+    # The emoji blocks, which grow every year, hold none that has one.
+    if any(
+        unicodedata.category(c) == "Cn" and not "\U0001f300" <= c <= "\U0001faff" for c in normal
+    ):
+        raise InvalidArgument(
+            f"the {what} has a character that is not in Unicode {unicodedata.unidata_version}, "
+            "which this Python knows"
+        )
+    return encoded
+
+
+def _normalized(text: str, form: Literal["NFC", "NFKD"], what: str) -> str:
+    if not isinstance(text, str):
+        raise InvalidArgument(f"the {what} must be a string, not {type(text).__name__}")
+    # Normalizing takes quadratic time at worst. It joins at most four characters into one, so
+    # text that is cut here is still too long afterwards.
+    return unicodedata.normalize(form, text[: 4 * MAX_TEXT + 1])
