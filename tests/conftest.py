@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.browser import launch
+from tests.capture.driver import PadTab
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -11,3 +14,18 @@ def shared():
     if not (SHARED / "corpora").is_dir():
         pytest.skip("needs the handwriting corpora in ../shared, which cannot be redistributed")
     return SHARED
+
+
+@pytest.fixture(scope="session", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    with launch(request.param, tmp_path_factory.mktemp(request.param)) as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(browser):
+    """A new tab in each browser. An uncaught error in its page fails the test."""
+    tab = PadTab(browser)
+    yield tab
+    tab.close()
+    assert tab.errors == []
