@@ -13,6 +13,14 @@ class InvalidInk(BiokeyError):
     """The ink is empty, malformed, ambiguous or past a limit."""
 
 
+class UnclearInk(InvalidInk):
+    """The file leaves out a fact, which the argument of `read_ink` named by `option` can state."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class InvalidHelper(BiokeyError):
     """The helper data is damaged, or this release cannot read it."""
 

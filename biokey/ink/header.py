@@ -1,112 +1,176 @@
-"""Finding the header of a CSV or TSV file, and what its names mean."""
+"""What the names of a table's columns mean, with their units and remarks."""
 
-import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from biokey.errors import InvalidInk
 from biokey.ink.lines import excerpt
-from biokey.ink.recording import MILLIMETRES
+from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS, TIME_UNIT
 
 _PLACE = "(pos|position|coord|coords|coordinate|axis|client|page|offset|screen|pen|point|raw)?"
+_NUMBER = "(id|no|nr|num|number|index|idx)"
+# Each role, and the names that mean it once they are in lower case and without punctuation.
 _NAMES = {
-    "x": f"{_PLACE}x{_PLACE}",
-    "y": f"{_PLACE}y{_PLACE}",
-    "t": "t|ts|(event|elapsed|epoch|unix)?time(stamps?)?|elapsed|epoch|datetime",
-    "pressure": "p|f|(pen|tip|normal)?(pressure|force)|press",
-    "azimuth": "az|azimuth(angle)?",
-    "altitude": "alt|(altitude|elevation)(angle)?",
-    "stroke": "(stroke|trace)s?(id|no|nr|num|number|index|idx)?",
-    "down": "(is)?(pen)?(down|contact|touch|touching)(flag)?|pen|tip|onsurface|buttons?"
-    "|(pen|button)?(status|state)",
-    "up": "(is)?(pen)?(up|hover|hovering|inair|lift)(flag)?",
-    "event": "event(type)?|action|phase",
+    "x": f"{_PLACE}x{_PLACE}|splinex",
+    "y": f"{_PLACE}y{_PLACE}|spliney",
+    "t": "t|ts|(event|elapsed|epoch|unix|sensor)?time(stamps?)?|elapsed|epoch|datetime",
+    "pressure": "p|f|(pen|tip|normal|sensor)?(pressure|force)|press",
+    "azimuth": "az|(sensor)?azimuth(angle)?",
+    "altitude": "alt|(sensor)?(altitude|elevation)(angle)?",
+    "stroke": f"(stroke|trace)s?{_NUMBER}?",
+    "down": "(is)?(pen|mouse|pointer|tip|in)?(down|contact|touch|touching|pressed)(flag)?|pen|tip"
+    "|(is)?(drawing|writing|inking|onsurface|onpaper)|tipswitch|(pen|button)?(status|state)",
+    "up": "(is)?(pen)?(up|hover|hovering|inair|lift|lifted)(flag)?",
+    "event": "(touch|pointer|mouse|pen)?(event|action|phase)(type|code|masked)?",
+    "button": "buttons?",
     "pointer": "(pointer|touch|finger|contact)id|pointer",
     "tool": "(pointer|tool)type|tool",
+    "not_writing": "(is)?(eraser|erasing|erased?|deleted|undone|predicted|palm)",
+    "sample": "(sample|signature|sig|writer|user|subject|participant|person|session|trial|attempt"
+    f"|repetition|rep|recording|instance|file)({_NUMBER}|name)?",
 }
-_TIME_UNITS = {
-    "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|millis|milliseconds?",
-    "us": "[uμ]s|usecs?|micros|microseconds?",
-    "ns": "ns|nanos|nanoseconds?",
+# Several columns may have these roles, and each of them is checked. "" is an unknown column.
+_CHECKED = ("not_writing", "sample", "")
+_UNITS = {
+    "mm": "mm|millimet(er|re)s?",
+    "cm": "cm|centimet(er|re)s?",
+    "m": "m|met(er|re)s?",
+    "in": "inch|inches",
+    "pt": "pt|points",
+    "pc": "pc",
+    "px": "px|pixels?|dp|dips?",
+    "deg": "deg|degrees?",
+    "rad": "rad|radians?",
+    "up": "up|upwards?|bottom",
+    "down": "down|downwards?|top",
 }
-_ROLE, _TIME_UNIT = (
+_ROLE, _UNIT = (
     re.compile("|".join(f"(?P<{key}>{pattern})" for key, pattern in patterns.items()))
-    for patterns in (_NAMES, _TIME_UNITS)
+    for patterns in (_NAMES, _UNITS)
 )
-_OTHER_UNITS = {*MILLIMETRES, "px", "pixel", "pixels", "deg", "degrees", "rad", "up", "down"}
+# Words of a remark that change nothing.
+_HARMLESS = re.compile(
+    "in|from|the|is|positive|axis|origin|left|right|css|raw|dev|device|tablet|screen|canvas"
+    "|units?|counts?|horizontal|vertical|absolute|int|integer|float|bool|boolean|utc|epoch|unix"
+)
+_PLAIN_FLAG = re.compile(r"(0 1|1 0|true false|yes no|(1 down ?|0 up ?)+)?")
+# Browsers and Wacom's library give angles in radians, under these names.
+_IN_RADIANS = re.compile(r"(azimuth|altitude)Angle|SENSOR_\w+")
 
 
 @dataclass(frozen=True)
 class Header:
-    separator: str
-    cells: tuple[str, ...]
-    positions: dict[str, int]  # By role: a key of _NAMES.
-    units: dict[str, str]
+    names: tuple[str, ...]
+    positions: dict[str, int]  # By role.
+    others: list[tuple[str, int]]  # The role and position of each column that is only checked.
+    scales: dict[str, float]  # What brings y to x's unit, and the angles to degrees.
+    y_axis: str | None
+    time_unit: str | None
 
 
-def split(line: str, separator: str) -> list[str]:
-    if '"' not in line:
-        return line.split(None if separator == " " else separator)
-    try:
-        return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return [line]
+def role_of(name: str) -> str:
+    return _meaning(name)[0]
 
 
-def find_header(line: str) -> Header | None:
-    """The header, if this line names an x and a y column."""
-    if "y" not in line.lower():
-        return None
-    for separator in ",;\t| ":
-        cells = tuple(split(line.lstrip("#"), separator))
-        roles = [_role(cell)[0] for cell in cells]
-        # Words of a title such as "pen x and y" are no header.
-        if (
-            "x" in roles
-            and "y" in roles
-            and (separator != " " or roles.count("") <= len(roles) / 2)
-        ):
-            return describe(cells, separator)
-    return None
-
-
-def describe(cells: tuple[str, ...], separator: str) -> Header:
-    found: dict[str, list[int]] = {}
-    for position, cell in enumerate(cells):
-        found.setdefault(_role(cell)[0], []).append(position)
+def describe(names: Sequence[str]) -> Header:
+    """What these columns hold. A remark that may change the meaning is followed or refused."""
+    roles = [role_of(name) for name in names]
+    if "SPLINE_X" in map(str.upper, names):  # Elsewhere than in Wacom's files, idx counts rows.
+        roles = ["stroke" if n.lower() == "idx" else r for n, r in zip(names, roles, strict=True)]
     positions = {}
-    for role in _NAMES:
-        rivals = found.get(role, [])
-        exact = [p for p in rivals if cells[p].strip().lower() == role]
+    for role in (role for role in _NAMES if role in roles and role not in _CHECKED):
+        rivals = [at for at, found in enumerate(roles) if found == role]
+        exact = [at for at in rivals if names[at].lower() in (role, "buttons")]
         if len(rivals) > 1 and len(exact) != 1:
-            both = " and ".join(excerpt(cells[p]) for p in rivals[:2])
+            both = " and ".join(excerpt(names[at]) for at in rivals[:2])
             raise InvalidInk(f"the columns {both} mean the same: remove or rename one")
-        if rivals:
-            positions[role] = (exact or rivals)[0]
+        positions[role] = (exact or rivals)[0]
+    named = {role: names[at] for role, at in positions.items()}
+    remarks = {role: _checked_remark(role, name) for role, name in named.items()}
+    scales = {"y": _y_scale(named["x"], named["y"])}
+    for angle in {"azimuth", "altitude"} & set(named):
+        implied = "rad" if _IN_RADIANS.fullmatch(named[angle]) else "deg"
+        scales[angle] = DEGREES[next((w for w in remarks[angle] if w in DEGREES), implied)]
     return Header(
-        separator, cells, positions, {r: _role(cells[p])[1] for r, p in positions.items()}
+        tuple(names),
+        positions,
+        [(role, at) for at, role in enumerate(roles) if role in _CHECKED],
+        scales,
+        next((word for word in remarks["y"] if word in ("up", "down")), None),
+        next(iter(remarks.get("t", ())), None),
     )
 
 
+def _checked_remark(role: str, name: str) -> tuple[str, ...]:
+    words = _meaning(name)[1]
+    remark = " ".join(words)
+    if role in ("x", "y"):
+        known = {*MILLIMETRES, "px", *(("up", "down") if role == "y" else ())}
+        # Fractions or percentages of the canvas hide its proportions.
+        understood = all(word in known or word.isdigit() for word in words)
+        understood &= remark not in ("0 1", "0 100") and not {"up", "down"} <= set(words)
+    elif role == "t":
+        understood = not words or remark in MILLISECONDS
+    elif role in ("azimuth", "altitude"):
+        understood = remark in ("", *DEGREES, "0 360", "0 359", "0 90")
+    elif role in ("down", "button", "event"):
+        understood = bool(_PLAIN_FLAG.fullmatch(remark))
+    else:
+        understood = not re.search("inver|revers|delta|diff", remark)
+    if not understood:
+        raise InvalidInk(
+            f"the unit or remark in the column {excerpt(name)} is not understood, "
+            "and may change what its values mean: convert them, or remove it"
+        )
+    return words
+
+
+def _y_scale(x_name: str, y_name: str) -> float:
+    x, y = (
+        " ".join(word for word in _meaning(name)[1] if word not in ("up", "down"))
+        for name in (x_name, y_name)
+    )
+    if x in MILLIMETRES and y in MILLIMETRES:
+        return MILLIMETRES[y] / MILLIMETRES[x]
+    ranges = re.fullmatch(r"0 \d+,0 \d+", f"{x},{y}")
+    if x and y and x != y and not ranges:
+        raise InvalidInk(f"the columns {excerpt(x_name)} and {excerpt(y_name)} differ in unit")
+    return 1.0
+
+
 @lru_cache(maxsize=256)
-def _role(cell: str) -> tuple[str, str]:
-    """What a column holds and its unit, each "" if unknown. 'Time (s)' and 'timeS' are alike."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
-    last = words[-1] if words else ""
-    time_unit = _lookup(_TIME_UNIT, last)
-    if time_unit and len(words) == 1:
-        return ("t", time_unit) if len(last) > 1 else ("", "")
-    if time_unit or last in _OTHER_UNITS:
-        role = _lookup(_ROLE, "".join(word for word in words[:-1] if word != "in"))
-        if role in ("x", "y", "t", "azimuth", "altitude"):
-            return role, time_unit or last
+def _meaning(name: str) -> tuple[str, tuple[str, ...]]:
+    """A column's role, or "", and the words of its remark. 'Time (s)' and 'timeS' are alike."""
+    words = _words(name)
     if role := _lookup(_ROLE, "".join(words)):
-        return role, ""
-    # A remark in brackets, as in 'Pressure (0-1)'. On time it is a unit that we do not know.
-    name, *remark = re.split(r"[(\[]", cell, maxsplit=1)
-    return (_role(name)[0], remark[0].strip(")] ")) if remark else ("", "")
+        return role, ()
+    if len(words) == 1 and len(words[0]) > 1 and (unit := _lookup(TIME_UNIT, words[0])):
+        return "t", (unit,)
+    bare, *bracketed = re.split(r"[(\[]", name, maxsplit=1)
+    if bracketed:
+        role, remark = _meaning(bare)
+        return role, remark + _remark(_words(bracketed[0]))
+    for cut in range(min(len(words) - 1, 3), 0, -1):
+        role, remark = _lookup(_ROLE, "".join(words[:cut])), _remark(words[cut:])
+        units = remark and all(word in _UNITS or word in MILLISECONDS for word in remark)
+        if units and role in ("x", "y", "t", "azimuth", "altitude"):
+            return role, remark
+    return "", ()
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+def _remark(words: list[str]) -> tuple[str, ...]:
+    """The words that matter, with one spelling for each unit and direction."""
+    if words == ["in"]:  # Alone it is inches, and not the start of 'in mm'.
+        return ("in",)
+    kept = (word for word in words if not _HARMLESS.fullmatch(word))
+    spelled = (_lookup(TIME_UNIT, word) or _lookup(_UNIT, word) or word for word in kept)
+    return tuple(dict.fromkeys(spelled))
 
 
 def _lookup(choices: re.Pattern[str], word: str) -> str:

@@ -1,34 +1,41 @@
 """W3C InkML (Recommendation of 20 September 2011)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
-from xml.etree.ElementTree import Element
+from typing import NoReturn
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 import numpy as np
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
-from biokey.ink import xml_tree
-from biokey.ink.contacts import in_order
+from biokey.ink.cleaning import in_order, median
 from biokey.ink.inkml_context import Context, Definitions, Format, deeper, number
-from biokey.ink.inkml_trace import decode, decode_plain
-from biokey.ink.limits import check_count
+from biokey.ink.inkml_trace import decode, decode_plain, first_width
+from biokey.ink.limits import MAX_DEPTH, check_count
 from biokey.ink.lines import excerpt
 from biokey.ink.recording import Recording, mark
 
 _CHANNELS = {"X": "x", "Y": "y", "T": "t", "F": "pressure", "OA": "azimuth", "OE": "altitude"}
 _BLANK = ", \t\r\n"
 _BATCH = 256  # Traces in one call of numpy, which costs as much as a hundred points.
+_SHORTEST_STROKE = 20.0  # Milliseconds from one trace to the next. No hand is quicker.
 
 Trace = tuple[Element, Context]
 
 
 def parse(text: str) -> Recording:
-    root = xml_tree.parse(text)
-    if root.tag != "ink":
-        raise InvalidInk(f"the XML is not InkML: its root is {excerpt(root.tag)}, not 'ink'")
-    traces = _Walk(root).traces()
+    root = _tree(text)
+    inks = [root] if root.tag == "ink" else list(root.iter("ink"))  # Wacom wraps it in <paper>.
+    if not inks:
+        raise InvalidInk(f"the XML is not InkML: its root {excerpt(root.tag)} holds no 'ink'")
+    if len(inks) > 1:
+        raise InvalidInk(f"the file holds {len(inks)} samples, each an 'ink': keep one in a file")
+    walk = _Walk(inks[0])
+    traces = _without_absent_channels(walk.traces())
     if not traces:
         raise InvalidInk("the ink is empty: the InkML has no trace")
     check_count(sum((e.text or "").rstrip(_BLANK).count(",") + 1 for e, _ in traces))
@@ -38,6 +45,7 @@ def parse(text: str) -> Recording:
     timed = "T" in formats[0].names
     if not timed and all("timeOffset" in element.attrib for element, _ in traces[1:]):
         traces.sort(key=_start)  # Office files traces by word, not by time.
+    traces, joined = _chained(traces, walk.definitions)
     names = [name for name in _CHANNELS if all(name in format_.names for format_ in formats)]
     batches = list(_batches(traces))
     tables, counts = zip(*(_table(*batch, names) for batch in batches), strict=True)
@@ -49,7 +57,6 @@ def parse(text: str) -> Recording:
     for name in names:
         scales = np.array([format_.scales.get(name, 1.0) for _, format_, _ in batches])
         columns[_CHANNELS[name]] *= np.repeat(scales / (unit if name in "XY" else 1), sizes)
-    joined = [element.get("continuation") in ("middle", "end") for element, _ in traces]
     firsts = mark(lengths)
     recording = Recording(columns, firsts & ~np.repeat(joined, lengths), touching > 0)
     starts = np.array([_start(trace) for trace in traces])
@@ -66,12 +73,46 @@ def parse(text: str) -> Recording:
     else:
         rates = {context.rate for _, context in traces}
         recording.rate = rates.pop() if len(rates) == 1 else None
-        recording.not_before = np.repeat(starts - starts[0], lengths)
+        # Microsoft Journal's timeOffset counts the traces, and tells nothing of the pauses.
+        if median(np.diff(np.unique(starts))) >= _SHORTEST_STROKE:
+            recording.not_before = np.repeat(starts - starts[0], lengths)
     return recording
 
 
 def _start(trace: Trace) -> float:
     return trace[1].time + number(trace[0], "timeOffset")
+
+
+def _without_absent_channels(traces: list[Trace]) -> list[Trace]:
+    """Some CROHME files declare a last channel, such as F, that none of their points has."""
+    if not traces or any(context.format is not traces[0][1].format for _, context in traces):
+        return traces
+    declared, width = traces[0][1].format, first_width(traces[0][0].text or "")
+    names = declared.names[:width]
+    if width >= declared.regular or set(names) not in ({"X", "Y"}, {"X", "Y", "T"}):
+        return traces
+    used = replace(declared, names=names, regular=width, defaults=declared.defaults[:width])
+    return [(element, replace(context, format=used)) for element, context in traces]
+
+
+def _chained(traces: list[Trace], definitions: Definitions) -> tuple[list[Trace], list[bool]]:
+    """The traces with each continuation right after its prior trace, and which ones continue."""
+    strokes: list[list[Trace]] = []
+    ending_with: dict[Element | None, list[Trace]] = {}
+    previous = None
+    for element, context in traces:
+        stroke: list[Trace] = []
+        if element.get("continuation") in ("middle", "end"):
+            prior = definitions.target(element, "priorRef")
+            stroke = ending_with.pop(previous if prior is None else prior, [])
+            if not stroke and prior is not None and (prior.text or "").strip(_BLANK):
+                raise InvalidInk("a priorRef names a trace that comes later, or is continued twice")
+        if not stroke:
+            strokes.append(stroke)
+        stroke.append((element, context))
+        ending_with[element], previous = stroke, element
+    joined = [index > 0 for stroke in strokes for index in range(len(stroke))]
+    return [trace for stroke in strokes for trace in stroke], joined
 
 
 def _batches(traces: list[Trace]) -> Iterator[tuple[int, Format, list[Element]]]:
@@ -93,8 +134,11 @@ def _table(
     result = table[:, [format_.names.index(name) for name in (*names, "X")]]
     result[:, -1] = np.repeat([kind != "penUp" for kind in kinds], lengths)
     sensors = [name for name in ("S", "F") if name in format_.names]
-    if "indeterminate" in kinds and sensors:
-        sensed = np.repeat([kind == "indeterminate" for kind in kinds], lengths)
+    # A trace that states no type follows the tip switch, if that is ever closed.
+    switched = "S" in sensors and table[:, format_.names.index("S")].any()
+    unsure = ("indeterminate", None) if switched else ("indeterminate",)
+    if sensors:
+        sensed = np.repeat([kind in unsure for kind in kinds], lengths)
         result[sensed, -1] = table[sensed, format_.names.index(sensors[0])]
     return result, lengths
 
@@ -113,11 +157,16 @@ class _Walk:
     """The traces that a document shows, each once with its context. Empty ones are left out."""
 
     def __init__(self, root: Element) -> None:
-        self._root, self._definitions = root, Definitions(root)
+        self._root, self.definitions = root, Definitions(root)
         self._seen: set[Element] = set()
         self._found: list[Trace] = []
+        self._erasers = {
+            brush.get("xml:id") or brush.get("id")
+            for brush in root.iter("brush")
+            if any("eraser" in str(part.attrib).lower() for part in (brush, *brush))
+        }
         for source in root.iter("inkSource"):  # So that its format is read with its resolutions.
-            self._definitions.apply("inkSource", source, Context())
+            self.definitions.apply("inkSource", source, Context())
 
     @cached_property
     def _drawn(self) -> set[Element]:
@@ -128,9 +177,9 @@ class _Walk:
         context = Context()
         for element in self._root:
             if element.tag == "context":
-                context = self._definitions.context(element, context)
+                context = self.definitions.context(element, context)
             elif element.tag in ("traceFormat", "inkSource", "timestamp"):
-                context = self._definitions.apply(element.tag, element, context)
+                context = self.definitions.apply(element.tag, element, context)
             else:
                 self._within(element, context, 0)
         return self._found
@@ -140,16 +189,55 @@ class _Walk:
             return
         self._seen.add(element)
         if element.get("contextRef") is not None:
-            context = self._definitions.referred(element, context)
+            context = self.definitions.referred(element, context)
+        if self._erasers and element.get("brushRef", "").removeprefix("#") in self._erasers:
+            raise InvalidInk("a trace was drawn with the eraser: write the sample again")
         if element.tag == "trace":
             if (element.text or "").strip(_BLANK):
                 self._found.append((element, context))
         # Labelled corpora have views whose references dangle. They matter only for hidden ink.
-        elif element.tag == "traceView" and self._definitions.has(element, "traceDataRef"):
-            viewed = self._definitions.target(element, "traceDataRef")
+        elif element.tag == "traceView" and self.definitions.has(element, "traceDataRef"):
+            viewed = self.definitions.target(element, "traceDataRef")
             if viewed is not None and viewed not in self._drawn:
                 if "from" in element.attrib or "to" in element.attrib:
                     raise InvalidInk("the InkML shows part of a trace, which biokey cannot follow")
                 self._within(viewed, context, deeper(depth))
         for child in element:
             self._within(child, context, deeper(depth))
+
+
+def _tree(text: str) -> Element:
+    """XML as a tree of local names, read so that a small file cannot become a large job."""
+    builder, depth, count = TreeBuilder(), 0, 0
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        nonlocal depth, count
+        depth, count = depth + 1, count + 1
+        if depth > MAX_DEPTH:
+            raise InvalidInk(f"the XML is nested more than {MAX_DEPTH} levels deep")
+        check_count(count, "XML elements")
+        builder.start(name.rpartition(":")[2] if ":" in name else name, attributes)
+
+    def end(name: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(name.rpartition(":")[2] if ":" in name else name)
+
+    def doctype(name: str, system: str | None, public: str | None, declares: int) -> None:
+        if declares:
+            entity()
+
+    def entity(*_: object) -> NoReturn:
+        raise InvalidInk("the XML has a DTD or entities of its own: entity expansion is refused")
+
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = builder.data
+    parser.StartDoctypeDeclHandler, parser.SkippedEntityHandler = doctype, entity
+    try:
+        parser.Parse(text.lstrip(), True)
+    except expat.ExpatError as error:
+        problem = expat.ErrorString(error.code)
+        raise InvalidInk(f"line {error.lineno}: the XML is malformed ({problem})") from None
+    return builder.close()

@@ -107,14 +107,18 @@ class Definitions:
             return self._formats[element]
         regular = element.findall("channel") + element.findall("regularChannels/channel")
         channels = regular + element.findall("intermittentChannels/channel")
-        names = tuple(channel.get("name", "").upper() for channel in channels)
+        names = tuple(_channel_name(channel.get("name", "")) for channel in channels)
         if len(names) > MAX_CHANNELS or len(set(names)) < len(names) or {"X", "Y"} - set(names):
             raise InvalidInk(
                 f"a trace format needs X, Y and at most {MAX_CHANNELS} unlike channels"
             )
         by_name = dict(zip(names, channels, strict=True))
         properties = [] if source is None else source.findall("channelProperties/channelProperty")
-        resolutions = {p.get("channel"): p for p in properties if p.get("name") == "resolution"}
+        resolutions = {
+            _channel_name(p.get("channel", "")): p
+            for p in properties
+            if p.get("name") == "resolution"
+        }
         scales = {n: _scale(n, by_name[n], resolutions.get(n)) for n in _UNITS if n in by_name}
         for name in scales:
             self._refuse_mappings(by_name[name])
@@ -160,6 +164,10 @@ def number(element: Element, attribute: str) -> float:
     if not math.isfinite(value):
         raise InvalidInk(f"the {attribute} of {excerpt(element.tag)} is not a number")
     return value
+
+
+def _channel_name(name: str) -> str:
+    return "T" if name.upper() in ("TIME", "TIMESTAMP") else name.upper()
 
 
 def _default(channel: Element) -> float:

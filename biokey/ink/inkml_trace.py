@@ -58,6 +58,11 @@ def decode_plain(texts: Sequence[str], width: int) -> tuple[Floats, list[int]] |
     return None if table is None else (table, [text.count(",") + 1 for text in texts])
 
 
+def first_width(text: str) -> int:
+    """How many values the trace's first point has."""
+    return len(_VALUE.findall(text.partition(",")[0].strip()[:MAX_LINE]))
+
+
 def _points(text: str) -> list[str]:
     return _SPACES.sub(" ", text).split(",")
 

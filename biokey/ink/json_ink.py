@@ -1,4 +1,4 @@
-"""Ink in JSON: biokey's own, and what signature_pad's `toData()` returns."""
+"""Ink in JSON: biokey's own, and lists of strokes as signature_pad's `toData()` returns them."""
 
 import json
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from biokey.errors import InvalidInk
-from biokey.ink import native
+from biokey.ink import columns, native
+from biokey.ink.header import describe, role_of
 from biokey.ink.limits import MAX_CHANNELS, MAX_POINTS, check_count
 from biokey.ink.recording import Recording, mark
 
@@ -43,26 +44,36 @@ def _signature_pad(groups: list[Any]) -> Recording:
     """Version 2 has a list of points for each stroke, and later versions an object around it."""
     check_count(len(groups), "strokes")
     points: list[Any] = []
-    lengths = []
+    numbers: list[str] = []
     for number, group in enumerate(groups, 1):
         stroke = group.get("points") if isinstance(group, dict) else group
         if not isinstance(stroke, list):
             raise InvalidInk(f"stroke {number} has no list of points, as signature_pad's would")
-        if isinstance(group, dict) and group.get("compositeOperation") == "destination-out":
+        if isinstance(group, dict) and any(_erases(*item) for item in group.items()):
             raise InvalidInk(f"stroke {number} was drawn with the eraser: write the sample again")
         points += stroke[: MAX_POINTS + 1]
-        lengths.append(len(stroke))
+        numbers += [str(number)] * len(stroke)
         check_count(len(points))
+    if not points:
+        raise InvalidInk("the ink is empty")
     if not all(isinstance(point, dict) for point in points):
         raise InvalidInk("a point is not an object with x, y and time, as signature_pad's would be")
-    columns = {}
-    for key, name in (("x", "x"), ("y", "y"), ("time", "t"), ("pressure", "pressure")):
-        values = [point.get(key) for point in points]
-        absent = values.count(None)
-        if (key == "pressure" and absent) or (key == "time" and absent == len(values)):
-            continue
-        for number, value in enumerate(values, 1):
-            if type(value) not in (int, float) or not abs(value) < 1e300:
-                raise InvalidInk(f"the {key} of point {number} is missing or not a finite number")
-        columns[name] = np.array(values, dtype=np.float64)
-    return Recording(columns, mark(lengths))
+    # The points' keys are read as a table's columns are, and the lists number the strokes.
+    keys = list(dict.fromkeys(key for point in points for key in point))
+    if len(keys) > MAX_CHANNELS or {"x", "y"} - set(map(role_of, keys)):
+        raise InvalidInk(f"the points need x and y, and at most {MAX_CHANNELS} keys")
+    table = {"stroke": numbers}
+    for key in keys:
+        column = ["" if (value := point.get(key)) is None else str(value) for point in points]
+        if role_of(key) != "stroke" and (role_of(key) != "pressure" or all(column)):
+            table[key] = column
+    return columns.from_cells(
+        describe(list(table)),
+        list(table.values()),
+        ",",
+        lambda row, problem: InvalidInk(f"point {row + 1}: {problem}"),
+    )
+
+
+def _erases(key: str, value: object) -> bool:
+    return value in ("destination-out", "eraser") or (value is True and "eras" in key.lower())

@@ -16,8 +16,8 @@ class Lines:
     """The lines of a file that are not empty. Errors name them by their number in the file."""
 
     def __init__(self, text: str) -> None:
-        self._all = text.splitlines()
-        filled = (line for line in filter(None, self._all) if line.strip(_FILLER))
+        self.all = text.splitlines()
+        filled = (line for line in filter(None, self.all) if line.strip(_FILLER))
         self.filled = list(islice(filled, MAX_POINTS + MAX_TITLE_LINES + 1))
         check_count(len(self.filled) - MAX_TITLE_LINES)
         longest = max(self.filled, key=len, default="")
@@ -26,16 +26,19 @@ class Lines:
             raise self.error(self.filled.index(longest), problem)
 
     def error(self, index: int, problem: str) -> InvalidInk:
-        numbers = (number for number, line in enumerate(self._all, 1) if line.strip(_FILLER))
-        return InvalidInk(f"line {next(islice(numbers, index, None))}: {problem}")
+        return InvalidInk(f"line {self.number(index)}: {problem}")
+
+    def number(self, index: int) -> int:
+        numbers = (number for number, line in enumerate(self.all, 1) if line.strip(_FILLER))
+        return next(islice(numbers, index, None))
 
 
-def plain_table(rows: list[str], width: int, separator: str | None = None) -> Floats | None:
+def plain_table(rows: list[str], width: int, separator: str = " ") -> Floats | None:
     """The rows as a table, in one fast call, if each is just `width` numbers."""
     if not rows:
         return np.empty((0, width))
     try:
-        table = np.loadtxt(rows, delimiter=separator, comments=None, ndmin=2)
+        table = np.loadtxt(rows, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
     except ValueError:
         return None
     return table if table.shape == (len(rows), width) else None

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidInk
-from biokey.ink import contacts, timing
+from biokey.ink import cleaning
 from biokey.ink.limits import MAX_CHANNELS, MAX_VALUE, check_count
 
 REQUIRED = ("x", "y", "t")
@@ -86,19 +86,19 @@ def assemble(points: Floats, starts: Ints, names: Sequence[str]) -> Ink:
         raise InvalidInk(f"the {channels[column]} of point {row + 1} is {flaw}")
     points, starts = _without_duplicates(points, starts)
     if "pressure" in channels:
-        points, starts = contacts.without_hover(
+        points, starts = cleaning.without_hover(
             points, starts, points[:, channels.index("pressure")]
         )
     if len(points) < 2:
         raise InvalidInk("the ink has only one point")
     first_stamps = points[starts, 2]
-    points[:, 2] = timing.undo_setbacks(timing.fill_zeros(points[:, 2], starts), starts)
-    if not contacts.in_order(points[:, 2], starts):
+    points[:, 2] = cleaning.undo_setbacks(cleaning.fill_zeros(points[:, 2], starts), starts)
+    if not cleaning.in_order(points[:, 2], starts):
         if (first_stamps == first_stamps[0]).all():
             raise InvalidInk("the time stamps start again in each stroke: they need one clock")
-        points, starts = contacts.untangle(points, starts)
-    points[:, 2] = timing.make_increasing(points[:, 2])
-    contacts.check_single_contact(points, starts)
+        points, starts = cleaning.untangle(points, starts)
+    points[:, 2] = cleaning.make_increasing(points[:, 2])
+    cleaning.check_single_contact(points, starts)
     points.flags.writeable = starts.flags.writeable = False
     return Ink(points, starts, channels)
 

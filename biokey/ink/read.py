@@ -4,12 +4,12 @@ import math
 import os
 import re
 from numbers import Real
-from typing import IO, Literal
+from typing import IO, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from biokey.errors import InvalidArgument, InvalidInk
-from biokey.ink import delimited, json_ink, tablet, unipen
+from biokey.ink import delimited, inkml, json_ink, tablet, unipen
 from biokey.ink.limits import MAX_BYTES
 from biokey.ink.lines import Lines
 from biokey.ink.model import Ink
@@ -18,37 +18,64 @@ from biokey.ink.recording import MILLISECONDS, Recording
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
 _JSON = re.compile(r"\s*+(\{|\[\s*+([\[\]{]|-?[\d.]++\s*+,|$))")
+# What the content of an ink file has and a file's name has not, so that no error repeats ink.
+_CONTENT = re.compile(
+    r"[\n\r]|^\W*[\[{<]|(\d[,;\s]+-?[\d.]*){2}(?!.*\.[A-Za-z]+$)|[\w+=%]{100}|^.{1000}"
+)
 
 
-def read_ink(
-    source: Source,
-    *,
-    rate: float | None = None,
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None,
-    y_axis: Literal["up", "down"] | None = None,
-) -> Ink:
+class ReadOptions(TypedDict, total=False):
+    """What the caller knows of a file. Each overrules what the format implies."""
+
+    rate: float | None  # Points a second, for a file without time stamps.
+    time_unit: Literal["s", "ms", "us", "ns"] | None
+    y_axis: Literal["up", "down"] | None
+    svc_order: Literal["xy", "yx"] | None  # PaHaW's .svc files have y before x.
+
+
+def read_ink(source: Source, **options: Unpack[ReadOptions]) -> Ink:
     """Read one sample from a path, the bytes of a file, or a file opened in binary mode.
 
-    The file is InkML, signature_pad's or biokey's JSON, SVC2004, .svc, .hwr, UNIPEN, CSV or TSV.
-    `rate` is the points a second of a file without time stamps. `time_unit` and `y_axis`
-    overrule what the format says. Raises `InvalidInk`, also for a path that cannot be read.
+    A str is a path, so give what comes from a request to `parse_ink`. The options are `rate`,
+    `time_unit`, `y_axis` and `svc_order`. Raises `InvalidInk`, also for a path that cannot be read.
     """
+    if not isinstance(source, str | os.PathLike):
+        return parse_ink(_content(source), **options)
+    name = os.fsdecode(source)
+    if _CONTENT.search(name[:1001]) and not os.path.exists(name):
+        raise InvalidArgument(
+            "a path was wanted, and this looks like a file's content: give such text to parse_ink"
+        )
+    try:
+        return parse_ink(_content(source), **options)
+    except InvalidInk as error:
+        error.args = (f"{name if name.isprintable() else 'the path given'}: {error}",)
+        raise
+
+
+def parse_ink(data: str | bytes, **options: Unpack[ReadOptions]) -> Ink:
+    """Read one sample from the content of a file or a request. This never opens a path.
+
+    The content is InkML, signature_pad's or biokey's JSON, SVC2004, .svc, .hwr, UNIPEN, CSV or TSV.
+    """
+    if not isinstance(data, str | bytes | bytearray | memoryview):
+        raise InvalidArgument(f"ink is parsed from str or bytes, not {type(data).__name__}")
+    if unknown := set(options) - set(ReadOptions.__annotations__):
+        raise TypeError(f"the options are {', '.join(ReadOptions.__annotations__)}, not {unknown}")
+    rate, time_unit, y_axis = options.get("rate"), options.get("time_unit"), options.get("y_axis")
     if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
         raise InvalidArgument("the rate must be a positive number of points a second")
     if time_unit not in (None, *MILLISECONDS):
         raise InvalidArgument("the time unit must be s, ms, us or ns")
     if y_axis not in (None, "up", "down"):
         raise InvalidArgument("the y axis must point up or down")
-    try:
-        # Values that overflow or are not numbers are refused by name when the ink is assembled.
-        with np.errstate(all="ignore"):
-            return _parse(_content(source)).ink(rate, time_unit, y_axis)
-    except InvalidInk as error:
-        if not isinstance(source, str | os.PathLike):
-            raise
-        name = os.fspath(source)
-        shown = name if name.isprintable() and len(name) < 1000 else "the path given"
-        raise InvalidInk(f"{shown}: {error}") from None
+    if options.get("svc_order") not in (None, "xy", "yx"):
+        raise InvalidArgument("the order of an .svc file's columns must be xy or yx")
+    data = data[: MAX_BYTES + 1]
+    content = data.encode(errors="replace") if isinstance(data, str) else bytes(data)
+    # Values that overflow or are not numbers are refused by name when the ink is assembled.
+    with np.errstate(all="ignore"):
+        return _parse(content, options.get("svc_order") or "xy").ink(rate, time_unit, y_axis)
 
 
 def _content(source: Source) -> bytes:
@@ -61,14 +88,19 @@ def _content(source: Source) -> bytes:
         except (OSError, ValueError) as error:
             raise InvalidInk(getattr(error, "strerror", None) or "not a file's name") from None
     if not hasattr(source, "read") or not isinstance(source.read(0), bytes):
-        raise InvalidArgument("ink is read from a path, bytes, or a file opened in binary mode")
+        raise InvalidArgument(
+            "ink is read from a path, bytes, or a file opened in binary mode, "
+            f"not {type(source).__name__}"
+        )
     data = bytearray()
-    while len(data) <= MAX_BYTES and (chunk := source.read(1 << 16)):
+    while len(data) <= MAX_BYTES and (chunk := source.read(1 << 16)) != b"":
+        if chunk is None:
+            raise InvalidInk("the stream is non-blocking and has more to come: read it whole first")
         data += chunk
     return bytes(data)
 
 
-def _parse(data: bytes) -> Recording:
+def _parse(data: bytes, svc_order: str) -> Recording:
     if len(data) > MAX_BYTES:
         raise InvalidInk("the file is larger than 10 MB, the limit for one sample")
     text = data.decode("utf-8-sig", errors="replace")
@@ -80,15 +112,13 @@ def _parse(data: bytes) -> Recording:
     if _JSON.match(text):
         return json_ink.parse(text)
     if text.lstrip().startswith("<"):
-        from biokey.ink import inkml  # Only its users pay for importing the XML parser.
-
         return inkml.parse(text)
     if unipen.recognizes(text):
         return unipen.parse(text)
     lines = Lines(text)
     if not lines.filled:
         raise InvalidInk("the file is empty")
-    recording = tablet.parse(lines) or delimited.parse(lines)
+    recording = tablet.parse(lines, svc_order) or delimited.parse(lines)
     if recording is None:
         raise InvalidInk(
             "the format is not recognized: expected InkML, signature_pad or biokey JSON, "

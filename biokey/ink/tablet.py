@@ -6,20 +6,20 @@ import numpy as np
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
-from biokey.ink.contacts import long_runs
+from biokey.ink.cleaning import long_runs, looks_like_seconds, median
 from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, first_flawed, plain_table
 from biokey.ink.recording import Recording
-from biokey.ink.timing import looks_like_seconds, median
 
 _COUNT = re.compile(r"\s*(\S+\s+)?([0-9]{1,12})\s*")
 _ROW = re.compile(r"[-+0-9.,eE\s]+")
 _HWR = ("x", "y", "pressure", "azimuth", "altitude")
 _SVC = ("x", "y", "t", "status", "azimuth", "altitude", "pressure")
-_HWR_RATE = 200.0
+_HWR_RATE = 200.0  # Points a second, as SigComp2009 recorded them.
+_Y_FIRST = re.compile(r"\W*y\W+x\b", re.I)  # A title that names the columns.
 
 
-def parse(lines: Lines) -> Recording | None:
+def parse(lines: Lines, svc_order: str) -> Recording | None:
     """The recording, or None if the file is not of this kind."""
     filled = lines.filled
     numeric = (i for i, line in enumerate(filled[:MAX_TITLE_LINES]) if _is_row(line))
@@ -39,7 +39,8 @@ def parse(lines: Lines) -> Recording | None:
     table = plain_table(rows, width)
     if table is None:
         raise lines.error(first + first_flawed(rows, width), f"expected {width} numbers")
-    if len(rows) != int(header[2]):
+    # Some recorders write the number of the last row, counted from 0.
+    if len(rows) - int(header[2]) not in (0, 1):
         raise InvalidInk(
             f"the file announces {int(header[2])} points but holds {len(rows)}: "
             "it is cut short or damaged"
@@ -49,9 +50,16 @@ def parse(lines: Lines) -> Recording | None:
     columns = dict(zip(_HWR if header[1] else _SVC, table.T, strict=False))
     for angle in {"azimuth", "altitude"} & set(columns):
         columns[angle] = columns[angle] / 10  # Tablets count tenths of a degree.
+    titles = filled[: first - 1]
+    if (svc_order == "yx" and not header[1]) or any(map(_Y_FIRST.match, titles)):
+        columns["x"], columns["y"] = columns["y"], columns["x"]
     if header[1]:
-        return Recording(columns, touching=~(columns["pressure"] <= 0), y_axis="up", rate=_HWR_RATE)
-    return _svc(columns)
+        recording = Recording(columns, touching=~(columns["pressure"] <= 0), rate=_HWR_RATE)
+    else:
+        recording = _svc(columns)
+    recording.follow(titles)
+    recording.y_axis = recording.y_axis or "up"
+    return recording
 
 
 def _is_row(line: str) -> bool:
@@ -77,6 +85,5 @@ def _svc(columns: dict[str, Floats]) -> Recording:
         columns,
         begins=zero if zero.any() else None,
         touching=~hovering,
-        y_axis="up",
-        time_unit="s" if looks_like_seconds(t) else "ms",
+        time_unit="s" if looks_like_seconds(t) else None,
     )

@@ -27,6 +27,7 @@ def parse(text: str) -> Recording:
     lengths: list[int] = []
     down, waits, waited = [], [], 0.0
     settings: dict[str, float] = {}
+    ended, signatures = "", 0
     for keyword, body in zip(parts[1::2], parts[2::2], strict=True):
         if keyword == "COORD":
             declared = body.upper().split(None, MAX_CHANNELS)
@@ -38,6 +39,8 @@ def parse(text: str) -> Recording:
         elif keyword in ("PEN_DOWN", "PEN_UP") and body.strip():
             if not names:
                 raise InvalidInk("no .COORD line names the columns (.INCLUDE is not followed)")
+            if ended:
+                raise InvalidInk(f"a second sample follows .{ended}: keep one sample in a file")
             values = body.split(None, (MAX_POINTS + 1) * len(names))
             check_count((len(words) + len(values)) // len(names))
             if len(values) % len(names):
@@ -46,10 +49,16 @@ def parse(text: str) -> Recording:
             lengths.append(len(values) // len(names))
             down.append(keyword == "PEN_DOWN")
             waits.append(waited)
+        elif keyword in ("START_SET", "WRITER_ID") and words:
+            ended = ended or keyword
+        elif keyword == "SEGMENT" and body.upper().split(None, 1)[:1] == ["SIGNATURE"]:
+            signatures += 1
         elif keyword == "DT":
             waited += _number(keyword, body)
         elif keyword == "POINTS_PER_SECOND" or keyword[:13] in ("X_POINTS_PER_", "Y_POINTS_PER_"):
             settings[keyword] = _number(keyword[:20], body)
+    if signatures > 1:
+        raise InvalidInk(f"the file holds {signatures} samples, by .SEGMENT: keep one in a file")
     if not words:
         raise InvalidInk("the ink is empty: no .PEN_DOWN has points")
     try:

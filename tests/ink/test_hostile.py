@@ -1,4 +1,4 @@
-"""Files past the limits, and files damaged at random."""
+"""Files past the limits, and files damaged at random. BIOKEY_FUZZ_ROUNDS makes a longer run."""
 
 import os
 import random

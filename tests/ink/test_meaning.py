@@ -1,0 +1,208 @@
+"""A column, unit or remark that changes the meaning is followed or refused by name."""
+
+import json
+
+import numpy as np
+import pytest
+
+from biokey import InvalidArgument, InvalidInk, read_ink
+from biokey.errors import UnclearInk
+from biokey.ink.read import parse_ink
+from tests.ink import files
+from tests.ink.files import assert_same_writing, ink_of, inkml, scribble, table, trace
+
+STROKES = scribble(4)
+WRITING = ink_of(STROKES)
+# Each point's stroke number, its place in the stroke (first, middle or last), x, y and t.
+POINTS = [
+    (number, (index > 0) + (index == len(stroke) - 1), x, y, t)
+    for number, stroke in enumerate(STROKES)
+    for index, (x, y, t, _) in enumerate(stroke.tolist())
+]
+HOVER = files.with_hover(STROKES)
+
+
+def with_column(name, cell):
+    rows = [(x, y, t, n, cell(row, n)) for row, (n, _, x, y, t) in enumerate(POINTS)]
+    return table(f"x,y,t,stroke,{name}", rows)
+
+
+def with_events(name, *events):
+    return table(f"x,y,t,{name}", [(x, y, t, events[place]) for _, place, x, y, t in POINTS])
+
+
+def with_flag(name, down, up):
+    return table(f"x,y,t,{name}", [(x, y, t, down if p else up) for x, y, t, p in HOVER])
+
+
+def under(header, y_scale=1, time=lambda t: t):
+    return table(f"{header},stroke", [(x, y * y_scale, time(t), n) for n, _, x, y, t in POINTS])
+
+
+def around_midnight(before, after):
+    def time(t):
+        seconds = 59.5 + t / 1000
+        return (before if seconds < 60 else after).format(f"{seconds % 60:06.3f}")
+
+    return under("x,y,time", time=time)
+
+
+def as_json(point):
+    return json.dumps([{"points": [point(*row[:3]) for row in s.tolist()]} for s in STROKES])
+
+
+SAME = {
+    "barrel button": with_column("button", lambda row, _: int(row % 9 < 4)),
+    "barrel button beside pressure": table(
+        "x,y,t,pressure,button", [(*row, int(row[2] % 90 < 40)) for row in HOVER]
+    ),
+    "button as the only flag": with_flag("button", 1, 0),
+    "a browser's buttons": with_flag("buttons", 3, 2),
+    "isDrawing": with_flag("isDrawing", "true", "false"),
+    "mouse_down": with_flag("mouse_down", 1, 0),
+    "a flag with its legend": with_flag("status (1=down)", 1, 0),
+    "states under an unknown name": with_flag("Zustand", "down", "up"),
+    "Android's codes": with_events("action", 0, 2, 1),
+    "Android's codes as a state": with_events("state", 0, 2, 1),
+    "Android's words": with_events("action", "ACTION_DOWN", "ACTION_MOVE", "ACTION_UP"),
+    "events under an unknown name": with_events("type", "touchstart", "touchmove", "touchend"),
+    "SVC2004's status": with_events("status", 0, 1, 1),
+    "one sample": with_column("sample", lambda *_: 7),
+    "sample counts the points": with_column("sample", lambda row, _: row),
+    "sample counts a stroke's points": with_column("sample", lambda row, _: row % 20),
+    "idx counts the points": with_column("idx", lambda row, _: row),
+    "unused eraser": with_column("eraser", lambda *_: "false"),
+    "line breaks in a note": with_column("note", lambda row, _: '"a\n\n1,2,3,4\n"' * (row == 3)),
+    "line break in a name": under('x,y,"time\n(s)"', time=lambda t: t / 1000),
+    "y upwards": under("x,y (upwards),t", -1),
+    "y from the bottom": under('x [mm],"y [cm, from bottom]",t', -0.1),
+    "y_up_px": under("x_px,y_up_px,t", -1),
+    "inches": under("x (inches),y (millimetres),t", 25.4),
+    "ranges": under("x (0-1920),y (0-1080),t"),
+    "a title on y": "# The Y axis points up\n" + under("x,y,t", -1),
+    "a title on the origin": "Origin: bottom left\n" + under("x,y,t", -1),
+    "a title on time": "time in microseconds\n" + under("x,y,t", time=lambda t: t * 1000),
+    "a title that says neither": "x, y and pen up or down, time in Paris\n" + under("x,y,t"),
+    "day first": around_midnight("31.12.2026 23:59:{}", "01.01.2027 00:00:{}"),
+    "month first": around_midnight("1/2/27 11:59:{} PM", "1/3/27 12:00:{} AM"),
+    "no date": around_midnight("23:59:{}", "00:00:{}"),
+    "minutes": around_midnight("07:{}", "08:{}"),
+    "Wacom's CSV": table(
+        "idx,SPLINE_X,SPLINE_Y,SENSOR_TIMESTAMP", [(n, *rest) for n, _, *rest in POINTS]
+    ),
+    "JSON with t": as_json(lambda x, y, t: {"x": x, "y": y, "t": t}),
+    "JSON with a unit": as_json(lambda x, y, t: {"X": x, "Y": y, "time_us": t * 1000}),
+    "JSON with text": as_json(lambda x, y, t: {"x": str(x), "y": f"{y}.0", "time": str(t)}),
+    "count one short": f"{len(HOVER) - 1}\n" + files.wacom(STROKES).partition("\n")[2],
+    "wrapped InkML": f"<paper>{files.inkml_plain(STROKES).partition('?>')[2]}</paper>",
+    "InkML with TIME": files.inkml_plain(STROKES).replace('"T"', '"time"'),
+    "InkML without its F": files.inkml_plain(STROKES).replace(
+        "</traceFormat>", '<channel name="F"/></traceFormat>'
+    ),
+    "InkML with a tip switch": inkml(
+        trace([(x, y, t, "T" if p else "F") for x, y, t, p in HOVER]),
+        "".join(f'<channel name="{name}"/>' for name in "XYTS"),
+    ),
+}
+REFUSED = {
+    "3 samples.*'Sample ID'": with_column("Sample ID", lambda _, stroke: stroke),
+    "2 samples.*'writer'": with_column("writer", lambda _, stroke: "ab"[stroke > 0]),
+    "'isEraser'": with_column("isEraser", lambda _, stroke: stroke == 1),
+    "eraser": with_column("tool", lambda _, stroke: "eraser" if stroke else "pen"),
+    "'toolType'": with_column("toolType", lambda _, stroke: stroke),
+    "'phase'": with_events("phase", 0, 1, 3),
+    "'action'": with_events("action", 1, 2, 0),
+    "'button'": with_events("button", 0, -1, 0),
+    "'Stift'": with_flag("Stift", 1, 0),
+    "'status .0=down.'": with_flag("status (0=down)", 0, 1),
+    "'y .flipped.'": under("x,y (flipped),t"),
+    "'x .delta.'": under("x (delta),y (delta),t"),
+    "'x .0-1.'": under("x (0-1),y (0-1),t"),
+    "'x .%.'": under("x (%),y (%),t"),
+    "differ in unit": under("x (mm),y (px),t"),
+    "'azimuth .grad.'": with_column("azimuth (grad)", lambda *_: 5),
+    "'dt' seems": under("x,y,dt"),
+    "'clock' seems": as_json(lambda x, y, t: {"x": x, "y": y, "clock": t}),
+    "turned over": "# y is inverted\n" + under("x,y,t"),
+    "line 5: a quote": with_column("note", lambda row, _: '"open' * (row == 3)),
+    "10 minutes": around_midnight("1.1.27 10:59:{}", "2.1.27 11:00:{}"),
+    "announces": f"{len(HOVER) - 2}\n" + files.wacom(STROKES).partition("\n")[2],
+    "2 samples.*'ink'": "<pages><ink/><ink/></pages>",
+    "trace was drawn with the eraser": inkml(
+        '<brush xml:id="Eraser"/><trace brushRef="#Eraser">1 2 3</trace>'
+    ),
+    "priorRef": inkml('<trace xml:id="a" continuation="end" priorRef="#a">1 2 3</trace>'),
+    "WRITER_ID": files.unipen(STROKES).replace(".PEN_UP\n", ".WRITER_ID 2\n"),
+    "SEGMENT": files.unipen(STROKES) + ".SEGMENT SIGNATURE 0\n.SEGMENT SIGNATURE 1-2\n",
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+def test_it_is_followed(case):
+    assert_same_writing(parse_ink(SAME[case]), WRITING)
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_it_is_refused_by_name_even_with_a_rate(cause):
+    with pytest.raises(InvalidInk, match=cause):
+        parse_ink(REFUSED[cause], rate=100)
+
+
+@pytest.mark.parametrize("name", ["azimuthAngle", "SENSOR_AZIMUTH", "azimuth (radians)"])
+def test_radians(name):
+    assert parse_ink(with_column(name, lambda *_: np.pi)).channel("azimuth")[0] == 180
+
+
+def test_offsets_that_count_traces_are_no_times():
+    def at(offsets):
+        traces = (
+            trace(s[:, :2], f'timeOffset="{n}"') for n, s in zip(offsets, STROKES, strict=True)
+        )
+        return parse_ink(f"<ink>{''.join(traces)}</ink>", rate=200)
+
+    assert at([0, 1, 4]) == at([0, 0, 0])
+    assert at([0, 900, 2000]).strokes[2][0, 2] == 2000
+
+
+def test_a_continuation_joins_the_trace_that_it_names():
+    ink = parse_ink(
+        '<ink><trace id="a" continuation="begin">1 1</trace><trace>7 7, 8 8</trace>'
+        '<trace id="b" continuation="middle" priorRef="#a">2 2</trace><trace>9 9</trace>'
+        '<trace continuation="end" priorRef="#b">3 3</trace></ink>',
+        rate=100,
+    )
+    assert [stroke[:, 0].tolist() for stroke in ink.strokes] == [[1, 2, 3], [7, 8], [9]]
+
+
+def test_y_before_x():
+    pahaw = table(str(len(HOVER)), [(-y, x, t, int(p > 0), 9, 5, p) for x, y, t, p in HOVER], " ")
+    assert_same_writing(parse_ink(pahaw, svc_order="yx"), WRITING)
+    assert_same_writing(parse_ink("Y X time status\n" + pahaw), WRITING)
+    assert_same_writing(parse_ink(files.plain_csv(STROKES), svc_order="yx"), WRITING)
+
+
+def test_an_error_says_which_option_would_help(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n1,2\n3,4")
+    with pytest.raises(UnclearInk, match=r"a\.csv: the ink has no time") as caught:
+        read_ink(tmp_path / "a.csv")
+    assert caught.value.option == "rate"
+
+
+@pytest.mark.parametrize("write", files.FORMATS)
+def test_content_given_as_a_path_is_not_repeated(write):
+    text = write([np.array([[4711, 4712, 0, 1], [4713, 4714, 5, 1], [4715, 4716, 10, 1]])])
+    for given in (text, " ".join(text.split())):
+        with pytest.raises(InvalidArgument, match="parse_ink") as caught:
+            read_ink(given)
+        assert "471" not in str(caught.value)
+    assert "471" not in repr([parse_ink(text)]) + str(parse_ink(text))
+
+
+def test_parse_ink_opens_no_path(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(files.plain_csv(STROKES))
+    with pytest.raises(InvalidInk, match="not recognized"):
+        parse_ink(str(path))
+    for wrong in (path, {"strokes": []}, None):
+        with pytest.raises(InvalidArgument, match="str or bytes"):
+            parse_ink(wrong)
