@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from biokey.hashing.profile import Profile
     from biokey.hashing.registry import load_profile
     from biokey.ink.model import Ink
-    from biokey.ink.read import read_ink
+    from biokey.ink.read import parse_ink, read_ink
     from biokey.keystore.store import Keystore
 
 __version__ = "1.0.0"
@@ -55,6 +55,7 @@ __all__ = [
     "capture_ink",
     "enroll",
     "load_profile",
+    "parse_ink",
     "read_ink",
     "reproduce",
 ]
@@ -71,6 +72,7 @@ _HOMES = {
     "capture_ink": "capture.flows",
     "enroll": "extractor.enrollment",
     "load_profile": "hashing.registry",
+    "parse_ink": "ink.read",
     "read_ink": "ink.read",
     "reproduce": "extractor.reproduction",
 }

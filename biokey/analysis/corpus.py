@@ -12,14 +12,15 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from biokey.analysis.parallel import SERIAL, Runner
 from biokey.errors import BiokeyError, InvalidCorpus
 from biokey.ink.model import Ink
-from biokey.ink.read import read_ink
+from biokey.ink.read import ReadOptions, read_ink
 
 SIGNATURE = "signature"  # The kind of writing, where a layout names none.
 SVC_GENUINE = 20
@@ -66,8 +67,13 @@ class _Place(NamedTuple):
     later: bool = False
 
 
-def load_corpus(path: str | PathLike[str], runner: Runner = SERIAL) -> Corpus:
-    """Read every sample under `path`. Hidden files, a README and a licence are not samples."""
+def load_corpus(
+    path: str | PathLike[str], runner: Runner = SERIAL, **options: Unpack[ReadOptions]
+) -> Corpus:
+    """Read every sample under `path`. Hidden files, a README and a licence are not samples.
+
+    The options are those of `read_ink`.
+    """
     root = Path(path)
     if not root.is_dir():
         raise InvalidCorpus(f"{root} is not a folder: a corpus is a folder of ink files")
@@ -76,7 +82,9 @@ def load_corpus(path: str | PathLike[str], runner: Runner = SERIAL) -> Corpus:
         raise InvalidCorpus(f"{root} holds no ink files")
     places = [_place(root, file) for file in files]
     batches = [files[start : start + _BATCH] for start in range(0, len(files), _BATCH)]
-    inks = [ink for batch in runner.map("reading", _read, batches) for ink in batch]
+    inks = [
+        ink for batch in runner.map("reading", partial(_read, options), batches) for ink in batch
+    ]
 
     groups: dict[tuple[str, str], list[tuple[_Place, Ink]]] = {}
     for place, ink in zip(places, inks, strict=True):
@@ -129,11 +137,11 @@ def _place(root: Path, file: Path) -> _Place:
     return _Place(folders[0], folders[1] if len(folders) == 2 else SIGNATURE, forged)
 
 
-def _read(files: list[Path]) -> list[Ink]:
+def _read(options: ReadOptions, files: list[Path]) -> list[Ink]:
     inks = []
     for file in files:
         try:
-            inks.append(read_ink(file))
+            inks.append(read_ink(file, **options))
         except (BiokeyError, OSError) as error:
             message = str(error)
             raise InvalidCorpus(message if str(file) in message else f"{file}: {message}") from None

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from biokey import InvalidArgument, InvalidInk, read_ink
+from biokey.analysis.corpus import load_corpus
 from biokey.errors import UnclearInk
 from biokey.ink.read import parse_ink
 from tests.ink import files
@@ -206,3 +207,10 @@ def test_parse_ink_opens_no_path(tmp_path):
     for wrong in (path, {"strokes": []}, None):
         with pytest.raises(InvalidArgument, match="str or bytes"):
             parse_ink(wrong)
+
+
+def test_a_corpus_with_y_before_x(tmp_path):
+    (tmp_path / "ann").mkdir()
+    rows = [(-y, x, t, int(p > 0), 9, 5, p) for x, y, t, p in HOVER]
+    (tmp_path / "ann" / "1.svc").write_text(table(str(len(rows)), rows, " "))
+    assert_same_writing(load_corpus(tmp_path, svc_order="yx").writings[0].genuine[0], WRITING)
