@@ -7,22 +7,16 @@ from functools import partial
 from string import ascii_lowercase
 from typing import Protocol, TypeVar
 
+from biokey.capture import wording
 from biokey.capture.conversation import Cancelled
 from biokey.capture.pad import Pad, Prompt, sentence, write_again
 from biokey.errors import InvalidArgument, InvalidInk, NoMatch, OddSample, WeakEnrollment
 from biokey.extractor.enrollment import DEFAULT_NAME, MAX_SAMPLES
 from biokey.extractor.helper import MAX_WRITINGS, is_name
 from biokey.extractor.reproduction import writing_name
-from biokey.extractor.strength import MAX_BITS, Strength
+from biokey.extractor.strength import Strength
 from biokey.ink.model import Ink
 
-PACE = "Write at your usual pace. Size and position do not matter."
-SAME_EACH_TIME = "Write the same thing each time, at your usual pace."
-CHOOSE_WELL = (
-    "Several words or a drawing of your own protect far more than a signature that others have "
-    f"seen. {SAME_EACH_TIME}"
-)
-MISS = "That did not match. Try again, the way you first wrote it."
 RESTART = {"restart": "Start over"}
 
 Samples = dict[str, list[Ink]]  # By the name of their writing.
@@ -52,7 +46,7 @@ def capture_ink(
 def collect_on_pad(pad: Pad, count: int, prompt: Prompt | None = None) -> list[Ink]:
     """Return `count` samples. The user can step back to write one again."""
     check_count(count)
-    prompt = prompt or Prompt("Write a sample", PACE)
+    prompt = prompt or Prompt("Write a sample", wording.PACE)
     samples: list[Ink] = []
     while len(samples) < count:
         answer = pad.write(
@@ -91,7 +85,7 @@ def unlock_on_pad(
     """
     count = _required(writings, require)
     order = deque(writings)
-    prompt = Prompt("", PACE)
+    prompt = Prompt("", wording.PACE)
     if count < len(order):
         # At random, so that an onlooker who saw one unlock may be asked for something else.
         secrets.SystemRandom().shuffle(order)
@@ -110,9 +104,8 @@ def unlock_on_pad(
             prompt = prompt._replace(note=write_again(error))
         except NoMatch as error:
             missed = error
-            prompt = prompt._replace(note=MISS)
-            if has_passphrase or retype_passphrase:
-                prompt = prompt._replace(note="The writing or the passphrase did not match.")
+            note = wording.miss(has_passphrase=has_passphrase, can_retype=bool(retype_passphrase))
+            prompt = prompt._replace(note=note)
             if retype_passphrase:
                 prompt = prompt._replace(actions={**prompt.actions, "retype": "Retype passphrase"})
         except Cancelled as error:
@@ -131,7 +124,7 @@ def _write_some(pad: Pad, prompt: Prompt, order: deque[str], count: int) -> dict
         name = order[len(written)]
         answer = pad.write(
             prompt._replace(
-                title=_title(name, order) or "Write what you enrolled",
+                title=wording.title(name, order) or "Write what you enrolled",
                 progress=(len(written) + 1, count),
                 counting="Writing",
                 submit="Next" if len(written) + 1 < count else "Unlock",
@@ -192,10 +185,7 @@ class _Enrolling:
 
     def collect(self, name: str, note: str = "") -> None:
         self.collected.pop(name, None)
-        title = _title(name, self._writings)
-        # Someone who asked for a signature beside other writings needs no advice against one.
-        hint = SAME_EACH_TIME if title and name == DEFAULT_NAME else CHOOSE_WELL
-        prompt = Prompt(title or "Write a secret phrase or drawing", hint, note, held=self._held)
+        prompt = wording.enrolling_prompt(name, self._writings)._replace(note=note, held=self._held)
         self.collected[name] = collect_on_pad(self._pad, self._count, prompt)
 
     def until_accepted(self, judge: Callable[[Samples], T]) -> T:
@@ -213,7 +203,7 @@ class _Enrolling:
 
     def confirm(self, strength: Strength) -> bool:
         """Show the strength. If the user would rather write something else, drop that writing."""
-        prompt = _strength_prompt(strength)._replace(submit="Continue", held=self._held)
+        prompt = wording.strength_prompt(strength)._replace(held=self._held)
         while self._pad.choose(prompt._replace(actions=self._redo_actions)) != "submit":
             if self._drop_a_writing():
                 return False
@@ -222,17 +212,9 @@ class _Enrolling:
     def test(self, check: Callable[[dict[str, Ink]], object]) -> bool:
         """Unlock with new ink of every writing. If the user gives one up, drop that writing."""
         passed: dict[str, Ink] = {}
-        for number, name in enumerate(self._writings, 1):
-            title = _title(name, self._writings) or "Write it once more"
-            prompt = Prompt(
-                f"Test unlock: {title[0].lower()}{title[1:]}",
-                "Your samples are taken. This proves that they open, before anything is saved.",
-                progress=(number, len(self._writings)),
-                counting="Test",
-                submit="Unlock",
-                actions=self._redo_actions,
-                held=self._held,
-            )
+        for name in self._writings:
+            prompt = wording.test_prompt(name, self._writings)
+            prompt = prompt._replace(actions=self._redo_actions, held=self._held)
             tries = 0
             while name not in passed:
                 answer = self._pad.write(prompt)
@@ -247,7 +229,7 @@ class _Enrolling:
                 except InvalidInk as error:
                     prompt = prompt._replace(note=write_again(error))
                 except NoMatch:
-                    prompt = prompt._replace(note=MISS)
+                    prompt = prompt._replace(note=wording.miss())
         return True
 
     def _companions(self, name: str, passed: dict[str, Ink], tries: int) -> dict[str, Ink]:
@@ -261,8 +243,8 @@ class _Enrolling:
         return dict(list(inks.items())[: self._require - 1])
 
     def _replace_sample(self, name: str, index: int, note: str) -> None:
-        title = _title(name, self._writings) or "Write it once more"
-        prompt = Prompt(title, PACE, note, (index + 1, self._count))
+        title = wording.title(name, self._writings) or "Write it once more"
+        prompt = Prompt(title, wording.PACE, note, (index + 1, self._count))
         prompt = prompt._replace(actions=self._redo_actions, held=self._held)
         answer = self._pad.write(prompt)
         if isinstance(answer, Ink):
@@ -306,31 +288,3 @@ def _required(writings: Sequence[str], require: int | None) -> int:
     if not 1 <= count <= len(writings):
         raise InvalidArgument(f"cannot require {count} of {len(writings)} writings")
     return count
-
-
-def _title(name: str, writings: Sequence[str]) -> str:
-    """Empty for a lone writing under the default name, which says nothing of what is written."""
-    return "" if list(writings) == [DEFAULT_NAME] else f"Write your “{name}”"
-
-
-def _strength_prompt(strength: Strength) -> Prompt:
-    facts = (
-        ("If someone copies your keystore", guesses(strength.bits_with_device_secret)),
-        ("If they take your device secret too", guesses(strength.bits_if_both_stolen)),
-        ("If they have also seen you write it", guesses(strength.bits_if_seen)),
-    )
-    title = "This writing is weak" if strength.weak else "What this protects against"
-    return Prompt(title, strength.advice, facts=facts)
-
-
-def guesses(bits: float) -> str:
-    """Bits as a number of guesses, always rounded down."""
-    if bits < 1:
-        return "Count on no protection (0 bits)"
-    if bits >= MAX_BITS:
-        return f"Far too many guesses for anyone ({bits:.0f} bits)"
-    digits = str(2 ** int(bits))
-    group = min((len(digits) - 1) // 3, 4)
-    leading = int(digits[0].ljust(len(digits) - 3 * group, "0"))
-    unit = ("", " thousand", " million", " billion", " trillion")[group]
-    return f"About {leading:,}{unit} guesses ({int(bits)} bits)"

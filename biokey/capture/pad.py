@@ -34,6 +34,7 @@ class Prompt(NamedTuple):
     progress: tuple[int, int] | None = None  # This one, and of how many.
     counting: str = "Sample"  # What `progress` counts.
     facts: tuple[Fact, ...] = ()
+    footnote: str = ""
     submit: str = "Done"
     actions: Mapping[str, str] = {}  # Further buttons: their names, and their labels.
     held: int = 0  # How many samples the user would lose by giving up here.

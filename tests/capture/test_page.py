@@ -1,150 +1,259 @@
-"""The page and its flows in Chromium, over the real library."""
+"""The page in each browser: what it shows, its keys, its layout, and what it survives."""
 
 import time
 
 import pytest
 
 import biokey
+from biokey.capture import conversation
 from biokey.capture.conversation import Cancelled
-from biokey.capture.flows import enroll_on_pad, guesses, unlock_on_pad
-from biokey.capture.pad import Prompt
+from biokey.capture.flows import collect_on_pad, unlock_on_pad
+from biokey.capture.pad import MAX_FACT_CHARACTERS, MAX_FACTS, Pad, Prompt
+from biokey.errors import InvalidArgument
 from biokey.ink.synthetic import SyntheticWriter
-from tests.capture.driver import input_event
+from tests.browser import until
 
-SECRET = bytes(range(32))
-OWNER, STRANGER = SyntheticWriter(1), SyntheticWriter(2)
+SAMPLE = SyntheticWriter(1).sample(0)
 SQUIGGLE = biokey.Ink.from_strokes(
     [[(0, 0, 0), (5, 9, 50), (9, 2, 100)], [(1, 5, 200), (8, 6, 250)]]
 )
-
-
-def build(samples, **options):
-    return biokey.enroll(samples, device_secret=SECRET, stretch=biokey.Stretch.TESTING, **options)
-
-
-def check(enrollment, ink):
-    return biokey.reproduce(enrollment.helper, ink, device_secret=SECRET)
+FACTS = (
+    "[...document.querySelectorAll('#facts div')].map(r => [...r.children].map(c => c.textContent))"
+)
 
 
 def one_sample(pad):
     return pad.write(Prompt("Write"))
 
 
-async def test_enrollment_redoes_an_odd_sample_and_ends_with_a_real_unlock(tab):
-    result = await tab.start(lambda pad: enroll_on_pad(pad, build, check))
-    assert "secret word" in await tab.text("hint")
-    await tab.submit(OWNER.sample(0), SQUIGGLE)
-    assert await tab.text("count") == "Sample 3 of 6"
-    await tab.press("back")
-    await tab.submit(OWNER.sample(1), STRANGER.sample(0), *map(OWNER.sample, (3, 4, 5)))
-    assert "Sample 3 of the signature is unlike" in await tab.text("note")
-    await tab.submit(OWNER.sample(2))
-    facts, advice = await tab.text("facts"), await tab.text("hint")
-    await tab.press(key="Enter")
-    await tab.submit(STRANGER.sample(1))
-    assert "did not match" in await tab.text("note")
+def three_samples(pad):
+    return collect_on_pad(pad, 3)
+
+
+def test_what_is_signed_stays_text_and_nothing_in_it_hides(tab):
+    hostile = "<img src=x> &amp; \u202efdp.exe\n\x1b\u200b\xa0\u3164\U000e0041\udcff é 字  ."
+    shown = r"<img src=x> &amp; \u202efdp.exe\n\u001b\u200b\u00a0\u3164\u{e0041}\udcff é 字  ."
+
+    def flow(pad):
+        pad.write(Prompt(hostile, hostile, hostile, actions={"other": hostile}))
+        pad.outcome = hostile
+
+    result = tab.start(flow, reason=hostile, facts=[("To", "0x52"), (hostile, hostile)])
+    assert tab.value(FACTS) == [["To", "0x52"], [shown, shown]]
+    assert {tab.text(id) for id in ("reason", "title", "hint", "note", "other")} == {shown}
+    assert not tab.has("img")
+    tab.submit(SQUIGGLE)
+    result.result()
+    assert tab.ending()[0] == "done"
+    assert shown in tab.text("hint")
+
+
+def test_what_is_signed_is_shown_whole_or_called_cut(tab):
+    whole = [(f"Output {n}", f"bc1q{n:038}") for n in range(500)]
+    whole.append(("Message", "m" * MAX_FACT_CHARACTERS))
+
+    def flow(pad):
+        for pad.facts in (
+            whole,
+            [("Message", "m" * (MAX_FACT_CHARACTERS + 7)), ("Fee", "1 BTC")],
+            [("Output", "x")] * (MAX_FACTS + 3),
+            [("Output", "x" * MAX_FACT_CHARACTERS)] * 100,
+        ):
+            one_sample(pad)
+
+    result = tab.start(flow, reason="r" * 1009)
+    assert "cut: 9 more characters" in tab.text("reason")
+    assert tab.value(FACTS) == [list(fact) for fact in whole]
+    assert tab.value("scrollY") == 0
+    assert tab.box("#facts dd:last-child")["right"] <= 960
+    assert tab.box("#facts div:last-child")["bottom"] <= tab.box("canvas")["top"]
+    tab.submit(SQUIGGLE)
+    warning, message, fee = tab.value(FACTS)
+    assert "too long to show whole" in warning[1]
+    assert message[1].endswith("(cut: 7 more characters are not shown)")
+    assert fee == ["Fee", "1 BTC"]
+    for left_out in (3, 80):
+        tab.submit(SQUIGGLE)
+        facts = tab.value(FACTS)
+        assert (facts[0], facts[-1]) == (warning, ["Cut", f"{left_out} more not shown"])
+    tab.submit(SQUIGGLE)
+    result.result()
+
+
+@pytest.mark.parametrize("facts", [["to"], [("Amount", 5)], [("a", "b", "c")], {"ab": "c"}])
+def test_facts_that_are_not_pairs_of_text_open_no_browser(facts):
+    with pytest.raises(InvalidArgument, match="pairs of text"):
+        one_sample(Pad("Sign", facts=facts, browser=pytest.fail))
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (biokey.BiokeyError("cannot write a.sig: the disk is full"), "the disk is full"),
+        (PermissionError(13, "Permission denied", "a.sig"), "Permission denied: 'a.sig'"),
+        (ValueError("the key is 0123"), "failed with ValueError"),
+    ],
+)
+def test_a_failure_after_the_handwriting_is_the_outcome(tab, error, words):
+    def flow(pad):
+        one_sample(pad)
+        pad.outcome, pad.notice = "Signed.", "2 misses since the last unlock."
+        raise error
+
+    result = tab.start(flow)
+    tab.submit(SQUIGGLE)
+    assert result.exception() is error
+    outcome, text = tab.ending()
+    assert outcome == "stopped"
+    assert words in text
+    assert "2 misses" in text
+    assert not any(word in text for word in ("Done", "Signed", "0123"))
+
+
+def test_nothing_is_done_and_no_ink_shows_while_the_caller_works(tab):
+    stages = []
+
+    def flow(pad):
+        one_sample(pad)
+        until(lambda: stages)
+        pad.tell("Go to your terminal", "Your recovery phrase is there.")
+        until(lambda: stages[1:])
+        pad.outcome = "Saved as k."
+
+    result = tab.start(flow)
+    tab.write(SQUIGGLE)
+    tab.click("#submit")
+    tab.wait_for("main[aria-busy=true]")
+    assert tab.painted() == 0
+    stages.append("worked")
+    until(lambda: tab.text("title") == "Go to your terminal")
+    assert not tab.has("main[data-outcome], main button:enabled")
+    stages.append("saved")
+    result.result()
+    assert tab.ending()[0] == "done"
+    assert "Saved as k." in tab.text("hint")
+
+
+def test_it_works_by_keyboard(tab):
+    result = tab.start(one_sample)
+    assert tab.has("#submit:disabled")
+    tab.write(SAMPLE)
+    tab.keys("c")
+    assert tab.painted() == 0
+    tab.click("#fade")
+    tab.keys("f")
+    assert tab.has("#fade[aria-pressed=false]")
+    tab.write(SAMPLE)  # This takes the focus from the button.
+    tab.keys("Control+z")
+    tab.press(key="Enter")
+    assert len(result.result().strokes) == len(SAMPLE.strokes) - 1
+
+
+@pytest.mark.parametrize(("button", "left"), [("undo", 0), ("fade", 2)])
+def test_enter_on_a_tool_never_submits(tab, button, left):
+    result = tab.start(one_sample)
+    tab.write(SQUIGGLE)
+    tab.value(f"document.getElementById('{button}').focus()")
+    for _ in range(4):
+        tab.keys("Enter")
+    assert tab.value("pad.toJSON().strokes.length") == left
+    assert tab.has("main[data-step='1'][aria-busy=false]")
+    tab.submit(SQUIGGLE)
+    assert len(result.result().strokes) == left + 2
+
+
+@pytest.mark.parametrize("how", ["Escape", "button"])
+def test_giving_up_asks_first_if_writing_would_be_lost(tab, how):
+    def give_up():
+        tab.keys(how) if how == "Escape" else tab.click("#cancel")
+
+    result = tab.start(three_samples)
+    tab.submit(SQUIGGLE, SQUIGGLE)
+    for reflex in ("Escape", "Enter"):
+        give_up()
+        assert "Discard the 2 samples" in tab.text("question")
+        assert tab.has("dialog[open]")
+        tab.keys(reflex)
+        assert not tab.has("dialog[open]")
+        assert tab.text("count") == "Sample 3 of 3"
     assert not result.done()
-    await tab.submit(OWNER.sample(2))
-    assert await tab.text("title") == "Done"
-    enrollment = await result
-    assert guesses(enrollment.strength.handwriting_bits) in facts
-    assert advice == enrollment.strength.advice
+    give_up()
+    tab.press("discard")
+    assert isinstance(result.exception(), Cancelled)
+    assert "Nothing was saved" in tab.ending()[1]
 
 
-async def test_a_refused_enrollment_says_why_and_starts_over(tab):
-    result = await tab.start(lambda pad: enroll_on_pad(pad, build, check, samples=2))
-    await tab.submit(SQUIGGLE, SQUIGGLE)
-    assert await tab.text("count") == "Sample 1 of 2"
-    assert "start again" in await tab.text("note")
-    await tab.press("cancel")
-    with pytest.raises(Cancelled):
-        await result
+def test_escape_cancels_at_once_if_nothing_is_written(tab):
+    result = tab.start(three_samples)
+    tab.press(key="Escape")
+    assert isinstance(result.exception(), Cancelled)
 
 
-async def test_two_of_three_writings_open_and_one_can_be_passed_over(tab):
-    writers = {name: SyntheticWriter(n) for n, name in enumerate(["signature", "word", "star"], 1)}
-    enrollment = build({name: writer.samples(6) for name, writer in writers.items()}, require=2)
-    result = await tab.start(
-        lambda pad: unlock_on_pad(
-            pad, lambda ink: check(enrollment, ink), writings=list(writers), require=2
-        )
+def test_slow_and_quick_reloads_lose_no_sample(tab, monkeypatch):
+    monkeypatch.setattr(conversation, "GRACE", 0.1)  # So only the samples can be why it waits.
+    said = []
+    result = tab.start(three_samples, announce=said.append)
+    tab.submit(SQUIGGLE)
+    address = tab.value("location.href")
+    tab.go("about:blank")
+    until(lambda: "Reopen it" in said[-1])
+    time.sleep(1)
+    tab.open(address)
+    assert tab.text("count") == "Sample 2 of 3"
+    for _ in range(5):
+        tab.call("browsingContext.reload", wait="complete")
+    tab.wait_for("main[data-step]")
+    tab.submit(SQUIGGLE, SQUIGGLE)
+    assert len(result.result()) == 3
+
+
+def test_the_printed_address_works_once(tab):
+    result = tab.start(one_sample)
+    assert tab.run("async (address) => (await fetch(address)).status", tab.address) == 403
+    tab.submit(SQUIGGLE)
+    result.result()
+
+
+def test_a_closed_tab_ends_the_call(tab, monkeypatch):
+    monkeypatch.setattr(conversation, "GRACE", 0.1)
+    result = tab.start(one_sample)
+    tab.close()
+    assert "closed" in str(result.exception())
+
+
+def test_a_palm_beside_the_pen_presses_no_button(tab):
+    result = tab.start(one_sample)
+    box = tab.box("#fade")
+    # The pen hovers just as the touch lands, however slowly the browser runs.
+    tab.value(
+        """addEventListener("pointerdown", (touch) => {
+            const hover = new PointerEvent("pointermove", { pointerType: "pen" });
+            Object.defineProperty(hover, "timeStamp", { value: touch.timeStamp });
+            dispatchEvent(hover);
+        }, { once: true, capture: true }),
+        window.clicks = 0, addEventListener("click", () => clicks++, { capture: true })"""
     )
-    asked = []
-    for number in (1, 1, 2):
-        assert await tab.text("count") == f"Writing {number} of 2"
-        title = await tab.text("title")
-        asked += [name for name in writers if name in title]
-        await (tab.submit(writers[asked[-1]].sample(0)) if asked[1:] else tab.press("other"))
-    assert sorted(asked) == sorted(writers)
-    assert (await result).symmetric("a") == enrollment.keys.symmetric("a")
+    for clicks, pressed in [(1, "false"), (2, "true")]:
+        tab.act((box["x"] + 30, box["y"] + 20), "down", "up", pointer="touch")
+        until(lambda clicks=clicks: tab.value("clicks") == clicks)
+        assert tab.has(f"#fade[aria-pressed={pressed}]")
+        time.sleep(0.5)
+    tab.submit(SQUIGGLE)
+    result.result()
 
 
-def test_the_choice_of_writings_is_random():
-    class Obliging:
-        def write(self, prompt):
-            return SQUIGGLE
-
-    choices = {unlock_on_pad(Obliging(), frozenset, writings="abc", require=2) for _ in range(200)}
-    assert choices == {frozenset("ab"), frozenset("ac"), frozenset("bc")}
-
-
-async def test_it_works_by_keyboard(tab):
-    result = await tab.start(one_sample)
-    assert await tab.page.is_disabled("#submit")
-    await tab.write(OWNER.sample(0))
-    await tab.page.keyboard.press("c")
-    assert await tab.painted() == 0
-    await tab.page.click("#fade")
-    await tab.page.keyboard.press("f")
-    assert await tab.page.get_attribute("#fade", "aria-pressed") == "false"
-    await tab.write(OWNER.sample(0))
-    await tab.page.keyboard.press("Control+z")
-    await tab.press(key="Enter")
-    assert len((await result).strokes) == len(OWNER.sample(0).strokes) - 1
+def test_bad_ink_is_named(tab):
+    result = tab.start(one_sample)
+    tab.click("canvas")
+    tab.press("submit")
+    assert "point" in tab.text("note")
+    tab.submit(SQUIGGLE)
+    assert len(result.result().strokes) == 2
 
 
-async def test_a_palm_beside_the_pen_presses_no_button(tab):
-    result = await tab.start(one_sample)
-    box, now = await tab.page.locator("#fade").bounding_box(), time.time()
-    for phase in range(3):
-        await tab.devtools.send(*input_event("pen", phase, 300 + 20 * phase, 300, now))
-    for delay, pressed in [(0.1, "false"), (2, "true")]:
-        for phase in (0, 2):
-            await tab.devtools.send(
-                *input_event("touch", phase, box["x"] + 30, box["y"] + 20, now + delay)
-            )
-        await tab.page.wait_for_timeout(200)
-        assert await tab.page.get_attribute("#fade", "aria-pressed") == pressed
-    await tab.press("cancel")
-    with pytest.raises(Cancelled):
-        await result
-
-
-async def test_the_reason_stays_text(tab):
-    result = await tab.start(one_sample, reason="Sign <img src=x> &amp; \u202efdp.exe\n")
-    assert await tab.text("reason") == r"Sign <img src=x> &amp; \u202efdp.exe\n"
-    await tab.press(key="Escape")
-    assert "Nothing was saved" in await tab.text("hint")
-    with pytest.raises(Cancelled):
-        await result
-
-
-async def test_bad_ink_is_named_and_a_reload_carries_on(tab):
-    result = await tab.start(one_sample)
-    await tab.page.click("canvas")
-    await tab.press("submit")
-    assert "point" in await tab.text("note")
-    await tab.open(tab.page.url)
-    assert (await tab.page.request.get(tab.address)).status == 403
-    await tab.submit(SQUIGGLE)
-    assert len((await result).strokes) == 2
-
-
-async def test_too_many_points_are_refused_without_being_sent(tab):
-    result = await tab.start(one_sample)
-    sent = []
-    tab.page.on("request", lambda request: sent.append(request.url))
-    await tab.page.evaluate(
+def test_too_many_points_are_refused_without_being_sent(tab):
+    result = tab.start(one_sample)
+    tab.run(
         """() => {
             const at = (clientX) => ({ buttons: 1, pointerType: "pen", clientX, clientY: 300 });
             const batch = Array.from({ length: 1000 }, (_, i) => new PointerEvent("", at(i / 9)));
@@ -157,29 +266,29 @@ async def test_too_many_points_are_refused_without_being_sent(tab):
             document.querySelector("#submit").click();
         }"""
     )
-    assert "more than 200,000 points" in await tab.text("note")
-    assert sent == []
-    await tab.submit(SQUIGGLE)
-    assert len((await result).strokes) == 2
+    assert "more than 200,000 points" in tab.text("note")
+    assert tab.has("main[data-step='1'][aria-busy=false]")
+    tab.submit(SQUIGGLE)
+    assert len(result.result().strokes) == 2
 
 
-@pytest.mark.parametrize(("width", "height"), [(320, 568), (667, 375)])
-async def test_it_fits_a_small_screen(tab, width, height):
-    await tab.page.set_viewport_size({"width": width, "height": height})
-    result = await tab.start(
-        lambda pad: enroll_on_pad(pad, build, check), reason="Sign " + "x" * 40
-    )
-    await tab.submit(SQUIGGLE)
-    size = "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
-    assert await tab.page.evaluate(size) == [width, height]
-    await tab.press("cancel")
-    with pytest.raises(Cancelled):
-        await result
+@pytest.mark.parametrize("screen", [(960, 640, 1), (320, 568, 1), (667, 375, 1), (390, 844, 2)])
+@pytest.mark.parametrize("facts", [[], [("To", "0x" + "5" * 40), ("Message", "z\u0301" * 300)]])
+def test_nothing_covers_the_pad_or_leaves_the_screen_sideways(tab, screen, facts):
+    def miss(ink):
+        raise biokey.NoMatch("no match")
 
-
-@pytest.mark.parametrize(
-    ("bits", "words"),
-    [(0.9, "no protection"), (6.9, "60 guesses"), (29, "500 million"), (50, "1,000 trillion")],
-)
-def test_guesses_are_rounded_down(bits, words):
-    assert words in guesses(bits)
+    tab.resize(*screen)
+    result = tab.start(lambda pad: unlock_on_pad(pad, miss), "Sign " + "x" * 40, facts=facts)
+    tab.submit(SQUIGGLE)
+    assert "did not match" in tab.text("note")
+    sheet = tab.box("canvas")
+    for id in ("reason", "title", "hint", "facts", "note", "controls"):
+        box = tab.box(f"#{id}")
+        assert box["bottom"] <= sheet["top"] or box["top"] >= sheet["bottom"] or not box["height"]
+    assert tab.value("document.documentElement.scrollWidth <= innerWidth")
+    assert tab.box("#note")["top"] >= -1
+    assert sheet["height"] >= 140
+    assert sheet["bottom"] <= tab.value("innerHeight") + 1
+    tab.press("cancel")
+    assert isinstance(result.exception(), biokey.NoMatch)

@@ -1,6 +1,7 @@
 """pad.js on its own, in a page such as a wallet's author would write."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -9,33 +10,34 @@ from biokey.capture.assets import pad_script
 from biokey.errors import InvalidInk
 from biokey.ink.read import read_ink
 from biokey.ink.synthetic import SyntheticWriter
+from tests.browser import until
 
 SAMPLE = SyntheticWriter(1).sample(0)
 
 
 @pytest.fixture
-def pad(loop, tab, tmp_path):
+def pad(tab, tmp_path):
     page = """<body style="margin: 0"><canvas style="width: 80vw; height: 400px"></canvas>
         <script src="pad.js"></script>
         <script>const pad = new BiokeyPad(document.querySelector("canvas"))</script>"""
     (tmp_path / "page.html").write_text(page)
     (tmp_path / "pad.js").write_text(pad_script())
-    loop.run_until_complete(tab.page.goto((tmp_path / "page.html").as_uri()))
+    tab.go((tmp_path / "page.html").as_uri())
     return tab
 
 
-async def recorded(pad):
-    return await pad.page.evaluate("JSON.stringify(pad)")
+def recorded(pad):
+    return pad.value("JSON.stringify(pad)")
 
 
-async def places(pad):
-    strokes = json.loads(await recorded(pad))["strokes"]
+def places(pad):
+    strokes = json.loads(recorded(pad))["strokes"]
     return [[tuple(point[:2]) for point in stroke] for stroke in strokes]
 
 
-async def fire(pad, *events):
-    """Dispatch events that DevTools cannot make, such as those of other browsers."""
-    await pad.page.evaluate(
+def fire(pad, *events):
+    """Dispatch events that WebDriver cannot make, such as those of other devices."""
+    pad.run(
         """(events) => events.forEach(({ type, time, coalesced, ...init }, i) => {
             const make = (more, value) => Object.defineProperty(
                 new PointerEvent(type, { ...init, ...more }), "timeStamp", { value });
@@ -76,106 +78,147 @@ def assert_same_writing(ink, original):
     assert np.std(lags.min(1)) < 1
 
 
-@pytest.mark.parametrize("pointer", ["pen", "mouse"])
-async def test_every_coalesced_point_is_kept_with_its_own_time(pad, pointer):
-    await pad.page.evaluate("window.moves = 0; addEventListener('pointermove', () => moves++)")
-    await pad.write(SAMPLE, pointer)
-    ink = read_ink((await recorded(pad)).encode())
+def write_through_devtools(pad, ink, pointer):
+    """Real input with its own times, sent all at once so that Chromium coalesces it."""
+    session = pad.call("goog:cdp.getSession")["session"]
+    start = time.time()
+
+    def event(phase, x, y, milliseconds, pressure):
+        params = {"timestamp": start + milliseconds / 1000}
+        if pointer == "touch":
+            method = "Input.dispatchTouchEvent"
+            params["type"] = ("touchStart", "touchMove", "touchEnd")[phase]
+            params["touchPoints"] = [{"x": x, "y": y}] if phase < 2 else []
+        else:
+            method = "Input.dispatchMouseEvent"
+            params["type"] = ("mousePressed", "mouseMoved", "mouseReleased")[phase]
+            params |= {"x": x, "y": y, "button": "left", "buttons": int(phase < 2)}
+            params |= {"pointerType": pointer, "force": (0.3 + x % 40 / 100) * (pointer == "pen")}
+        return "goog:cdp.sendCommand", {"method": method, "params": params, "session": session}
+
+    for rows in pad.fitted(ink, pointer):
+        # One phase at a time, since in DevTools a lift can overtake the moves before it.
+        for phase, part in enumerate([rows[:1], rows[1:], rows[-1:]]):
+            pad.browser.call_together([event(phase, *row) for row in part])
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)  # Only it can time real input.
+@pytest.mark.parametrize("pointer", ["pen", "mouse", "touch"])
+def test_every_coalesced_point_is_kept_with_its_own_time(pad, pointer):
+    pad.value("window.moves = 0, addEventListener('pointermove', () => moves++)")
+    write_through_devtools(pad, SAMPLE, pointer)
+    ink = read_ink(recorded(pad).encode())
     assert_same_writing(ink, SAMPLE)
-    assert await pad.page.evaluate("moves") < len(SAMPLE.points) - len(SAMPLE.starts)
+    assert pad.value("moves") < len(SAMPLE.points) - len(SAMPLE.starts)
     assert ("pressure" in ink.channels) == (pointer == "pen")
 
 
-async def test_a_finger_writes(pad):
-    await pad.write(SAMPLE, "touch")
-    assert_same_writing(read_ink((await recorded(pad)).encode()), SAMPLE)
+@pytest.mark.parametrize("pointer", ["mouse", "touch"])
+def test_a_mouse_or_a_finger_writes_and_has_no_pressure(pad, pointer):
+    pad.act(LINE[0], "down", *LINE[1:], "up", *DOT, "down", "up", pointer=pointer)
+    assert places(pad) == [LINE, DOT]
+    assert json.loads(recorded(pad))["channels"] == ["x", "y", "t"]
 
 
-async def test_a_canvas_resized_between_samples_does_not_stretch_the_ink(pad):
-    await pad.write(SAMPLE)
-    await pad.page.set_viewport_size({"width": 400, "height": 700})
-    await pad.page.evaluate("pad.clear()")
-    await pad.write(SAMPLE)
-    assert_same_writing(read_ink((await recorded(pad)).encode()), SAMPLE)
+REAL = [0.2, 0.7, 0.4, 0]
 
 
-async def test_hover_and_the_right_button_leave_no_ink_but_shift_writes(pad):
-    mouse, keyboard = pad.page.mouse, pad.page.keyboard
-    await mouse.move(5, 5, steps=2)
-    await mouse.click(20, 20, button="right")
-    assert await pad.page.evaluate("pad.empty")
+@pytest.mark.parametrize(
+    ("strokes", "kept"),
+    [
+        ([("pen", REAL)], True),
+        ([("mouse", REAL)], True),  # A pen whose driver passes it off as a mouse.
+        ([("pen", REAL), ("pen", [1, 1, 1, 0])], True),  # Pressed past the sensor's range.
+        ([("pen", [0.3, 0.3, 0.3, 0])], False),
+        ([("mouse", [0, 0.5, 0.5, 0])], False),
+        ([("mouse", [0.5, 0.5, 0.5, 0]), ("mouse", [1, 1, 1, 0])], False),
+        ([("touch", REAL)], False),  # The area of contact.
+        ([("pen", REAL), ("mouse", [0.5, 0.5, 0.5, 0])], False),
+    ],
+)
+def test_real_pressure_is_passed_on_and_none_is_invented(pad, strokes, kept):
+    for kind, pressures in strokes:
+        events = contact(kind, 1, *LINE)
+        fire(pad, *(e | {"pressure": p} for e, p in zip(events, pressures, strict=True)))
+    ink = json.loads(recorded(pad))
+    assert ("pressure" in ink["channels"]) == kept
+    if kept:
+        assert [[point[3] for point in s] for s in ink["strokes"]] == [p[:3] for _, p in strokes]
+
+
+def test_a_canvas_resized_between_samples_does_not_stretch_the_ink(pad):
+    pad.write(SAMPLE)
+    pad.resize(400, 700)
+    pad.value("pad.clear()")
+    pad.write(SAMPLE)
+    assert_same_writing(read_ink((recorded(pad)).encode()), SAMPLE)
+
+
+def test_hover_and_the_right_button_leave_no_ink_but_shift_writes(pad):
+    right = [{"type": type, "button": 2} for type in ("pointerDown", "pointerUp")]
+    pad.act((5, 5), (20, 20), *right)
+    assert pad.value("pad.empty")
     for stroke in (LINE, DOT):
-        await keyboard.down("Shift")
-        for point in stroke:
-            await mouse.move(*point)
-        await keyboard.up("Shift")
-    await mouse.move(200, 200)
-    assert await places(pad) == [LINE, DOT]
+        pad.keys("Shift", ["keyDown"])
+        pad.act(*stroke)
+        pad.keys("Shift", ["keyUp"])
+    pad.act((200, 200))
+    assert places(pad) == [LINE, DOT]
+    pad.act(LINE[0], "down", *LINE[1:], "up")  # The button reads 0.5, where Shift read 0.
+    assert "pressure" not in json.loads(recorded(pad))["channels"]
 
 
-async def test_a_stroke_goes_on_past_the_edge(pad):
-    await pad.page.mouse.move(10, 390)
-    await pad.page.mouse.down()
-    await pad.page.mouse.move(20, 450)
-    await pad.page.mouse.move(30, 390)
-    await pad.page.mouse.up()
-    assert await places(pad) == [[(10, 390), (20, 450), (30, 390)]]
+def test_a_stroke_goes_on_past_the_edge(pad):
+    pad.act((10, 390), "down", (20, 450), (30, 390), "up")
+    assert places(pad) == [[(10, 390), (20, 450), (30, 390)]]
 
 
 @pytest.mark.parametrize("writer", ["pen", "mouse", "touch"])
-async def test_a_palm_is_left_out_even_if_it_lands_first(pad, writer):
+def test_a_palm_is_left_out_even_if_it_lands_first(pad, writer):
     *rest, lift = contact("touch", 9, (200, 200), (203, 202))
     brush = contact("touch", 8, (300, 200), width=120, height=90)
-    await fire(pad, *brush, *rest, *contact(writer, 2, *LINE), *contact(writer, 3, *DOT), lift)
-    assert await places(pad) == [LINE, DOT]
-    await pad.page.evaluate("pad.undo(); pad.undo()")
-    assert await pad.page.evaluate("pad.empty")
+    fire(pad, *brush, *rest, *contact(writer, 2, *LINE), *contact(writer, 3, *DOT), lift)
+    assert places(pad) == [LINE, DOT]
+    pad.value("pad.undo(), pad.undo()")
+    assert pad.value("pad.empty")
 
 
-async def test_a_second_finger_and_a_cancelled_touch_are_left_out(pad):
+def test_a_second_finger_and_a_cancelled_touch_are_left_out(pad):
     land, *rest = contact("touch", 2, *LINE)
     cancelled = contact("touch", 4, (0, 0), (300, 300))
     cancelled[-1]["type"] = "pointercancel"
-    await fire(pad, land, *contact("touch", 3, (200, 200), (210, 210)), *rest, *cancelled)
-    assert await places(pad) == [LINE]
+    fire(pad, land, *contact("touch", 3, (200, 200), (210, 210)), *rest, *cancelled)
+    assert places(pad) == [LINE]
 
 
-async def test_a_pen_reported_as_a_mouse_keeps_its_pressure(pad):
-    events = contact("mouse", 1, *LINE)
-    await fire(pad, *(e | {"pressure": p} for e, p in zip(events, [0.25, 0.5, 1, 0], strict=True)))
-    assert list(read_ink((await recorded(pad)).encode()).channel("pressure")) == [0.25, 0.5, 1]
-
-
-async def test_coalesced_lists_that_are_missing_empty_or_without_times(pad):
+def test_coalesced_lists_that_are_missing_empty_or_without_times(pad):
     land, missing, empty, timeless, lift = contact("pen", 1, *LINE, (99, 99))
     empty["coalesced"] = []
     timeless["coalesced"] = [{"clientX": 95, "clientY": 90, "time": 0}, {"time": 0}]
-    await fire(pad, land, missing, empty, timeless, lift)
-    assert await places(pad) == [[*LINE, (95, 90), (99, 99)]]
-    [stroke] = json.loads(await recorded(pad))["strokes"]
+    fire(pad, land, missing, empty, timeless, lift)
+    assert places(pad) == [[*LINE, (95, 90), (99, 99)]]
+    [stroke] = json.loads(recorded(pad))["strokes"]
     assert [point[2] for point in stroke] == [0, 10, 20, 30, 30]
 
 
-async def test_a_browser_whose_clock_stands_still_gets_a_message(pad):
-    await fire(pad, *contact("pen", 1, *LINE, time=0))
+def test_a_browser_whose_clock_stands_still_gets_a_message(pad):
+    fire(pad, *contact("pen", 1, *LINE, time=0))
     with pytest.raises(InvalidInk, match="time"):
-        read_ink((await recorded(pad)).encode())
+        read_ink((recorded(pad)).encode())
 
 
-async def test_a_dot_shows_and_fading_hides_ink_without_losing_it(pad):
-    await fire(pad, *contact("pen", 1, *DOT))
-    assert await pad.painted() > 0
-    await pad.page.evaluate("pad.fade = true")
-    await fire(pad, *contact("pen", 1, *LINE))
-    await pad.page.wait_for_timeout(600)
-    assert await pad.painted() == 0
-    assert await places(pad) == [DOT, LINE]
+def test_a_dot_shows_and_fading_hides_ink_without_losing_it(pad):
+    fire(pad, *contact("pen", 1, *DOT))
+    assert pad.painted() > 0
+    pad.value("pad.fade = true")
+    fire(pad, *contact("pen", 1, *LINE))
+    until(lambda: pad.painted() == 0)
+    assert places(pad) == [DOT, LINE]
 
 
-async def test_a_canvas_without_a_css_size_keeps_its_size_on_a_dense_screen(pad):
-    metrics = {"width": 800, "height": 600, "deviceScaleFactor": 2, "mobile": False}
-    await pad.devtools.send("Emulation.setDeviceMetricsOverride", metrics)
-    sizes = await pad.page.evaluate(
+def test_a_canvas_without_a_css_size_keeps_its_size_on_a_dense_screen(pad):
+    pad.resize(1600, 1200, zoom=2)
+    sizes = pad.run(
         """async () => {
             const canvas = document.body.appendChild(document.createElement("canvas"));
             new BiokeyPad(canvas);

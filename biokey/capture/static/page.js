@@ -40,7 +40,9 @@ function show(next) {
   pad.clear();
   $("sure").close();
   if (next.reason) $("reason").replaceChildren(...visible(next.reason));
-  for (const id of ["title", "hint", "note"]) $(id).replaceChildren(...visible(next[id]));
+  for (const id of ["title", "hint", "note", "footnote"]) {
+    $(id).replaceChildren(...visible(next[id]));
+  }
   document.title = `${$("title").textContent} · biokey`;
   $("main").dataset.step = next.number;
   if (next.outcome) $("main").dataset.outcome = next.outcome;
@@ -58,7 +60,7 @@ function show(next) {
   );
   $("others").replaceChildren(
     ...Object.entries(others).map(([id, label]) =>
-      element("button", { id, className: "quiet", onclick: () => choose(id) }, ...visible(label)),
+      element("button", { id, onclick: () => choose(id) }, ...visible(label)),
     ),
   );
   $("submit").textContent = submit ?? "";
@@ -72,8 +74,8 @@ function show(next) {
   refresh();
   $(next.ink ? "pad" : "submit").focus({ preventScroll: true });
   // The first screen starts at the top, so that what is being signed is passed on the way down.
-  const start = next.note && next.ink ? $("note") : $("title");
-  if (next.number > 1) start.scrollIntoView({ block: "nearest" });
+  const wanted = next.note && next.ink ? ["sheet", "note"] : ["title"];
+  if (next.number > 1) for (const id of wanted) $(id).scrollIntoView({ block: "nearest" });
 }
 
 function refresh() {
@@ -165,7 +167,7 @@ let palm = false;
 addEventListener("pointermove", (event) => {
   if (event.pointerType === "pen") penSeen = event.timeStamp;
 });
-addEventListener("pointerup", (event) => {
+addEventListener("pointerdown", (event) => {
   palm = event.pointerType === "touch" && Math.abs(event.timeStamp - penSeen) < PALM_MS;
 });
 addEventListener("click", (event) => {
