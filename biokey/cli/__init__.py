@@ -1,1 +1,1 @@
-"""The command line: parsing and printing only."""
+"""The command line: parsing, prompts and printing only."""

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from biokey.cli import common
+from biokey.cli import streams, terminal
+from biokey.cli.access import Access
 from biokey.cli.main import INTERRUPTED, tune_process
 from biokey.errors import BiokeyError
 from biokey.extractor.keys import Keys
@@ -33,7 +34,7 @@ def main() -> int:
         print(USAGE)
         return 0
     if arguments not in (["--age-plugin=identity-v1"], ["--age-plugin=recipient-v1"]):
-        common.say(USAGE)
+        terminal.say(USAGE)
         return 2
     tune_process()
     client = Client(sys.stdin.buffer, sys.stdout.buffer)
@@ -43,7 +44,7 @@ def main() -> int:
     except KeyboardInterrupt:  # Also how age ends a plugin that it is done with.
         return INTERRUPTED
     except (BiokeyError, OSError) as error:
-        common.say(f"age-plugin-biokey: {error}")
+        terminal.say(f"age-plugin-biokey: {error}")
         return 2
     return 0
 
@@ -73,16 +74,17 @@ class _Session:
 
     @cached_property
     def _keys(self) -> Keys:
-        with common.unlock_keystore(
-            self._store, "Decrypt a file for age", ask=self._ask, announce=self._announce
-        ) as unlocked:
+        with (
+            Access(ask=self._ask, announce=self._announce) as access,
+            access.unlock("Decrypt a file for age") as unlocked,
+        ):
             return unlocked.keys
 
     def _ask(self, prompt: str) -> str:
         answer = self._client.ask("request-secret", f"biokey {prompt.strip().lower()}".encode())
         if answer is None:
             raise BiokeyError("age could not ask for the passphrase: set BIOKEY_PASSPHRASE_FILE")
-        return common.decode_text(answer, "the passphrase")
+        return streams.decode_text(answer, "the passphrase")
 
     def _announce(self, message: str) -> None:
         self._client.ask("msg", message.encode())

@@ -1,27 +1,27 @@
 """`biokey audit`."""
 
-import argparse
+from typing import Any
 
-from biokey.cli.evaluate import add_protocol_options, publish, read_protocol_options
-from biokey.cli.research import open_runner, positive
+import click
 
-
-def configure_audit(parser: argparse.ArgumentParser) -> None:
-    add_protocol_options(parser)
-    parser.add_argument(
-        "--search-bits",
-        type=positive,
-        default=20,
-        metavar="B",
-        help="run the real search up to 2^B guesses (default and most: 20)",
-    )
+from biokey.analysis.audit.run import audit
+from biokey.analysis.audit.tables import as_page, as_text
+from biokey.cli import options
+from biokey.cli.evaluate import protocol_options, read_setting
+from biokey.cli.research import Publication, Work
 
 
-def run_audit(args: argparse.Namespace) -> None:
-    from biokey.analysis.audit.run import audit
-    from biokey.analysis.audit.tables import as_page, as_text
-
-    with open_runner(args) as runner:
-        setting = read_protocol_options(args, runner)
-        results = audit(*setting, search_bits=args.search_bits, runner=runner)
-    publish(args, results, as_text, as_page)
+@options.command()
+@protocol_options
+@click.option(
+    "--search-bits",
+    type=options.POSITIVE,
+    default=20,
+    metavar="B",
+    help="run the real search up to 2^B guesses (default and most: 20)",
+)
+def audit_command(publication: Publication, work: Work, search_bits: int, **setting: Any) -> None:
+    """Attack enrollments, and set the cost beside the claims."""
+    with work.runner() as runner:
+        results = audit(*read_setting(runner, **setting), search_bits=search_bits, runner=runner)
+    publication.publish(results, lambda: as_text(results), lambda: as_page(results))

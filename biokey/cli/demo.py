@@ -2,10 +2,13 @@
 
 import io
 import os
-from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 
+import click
+
+from biokey.cli import options
+from biokey.cli.streams import echo
 from biokey.errors import BiokeyError, NoMatch
 from biokey.extractor.keys import Keys
 from biokey.ink.synthetic import SyntheticWriter
@@ -18,14 +21,15 @@ TRIES = 3
 MESSAGE = b"Signed by hand."
 
 
-def configure_demo(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=1, help="which synthetic writer (default: 1)")
-    parser.epilog = "It needs no set-up, and leaves your own keystore and keychain alone."
+@options.command()
+@click.option("--seed", default=1, help="which synthetic writer (default: 1)")
+def demo_command(seed: int) -> None:
+    """See it work, on synthetic ink.
 
-
-def run_demo(args: Namespace) -> None:
-    owner, impostor = SyntheticWriter(args.seed), SyntheticWriter(args.seed + 1)
-    print("This demo's ink is synthetic: a seeded model of a hand writes it. The rest is real.\n")
+    It needs no set-up, and leaves your own keystore and keychain alone.
+    """
+    owner, impostor = SyntheticWriter(seed), SyntheticWriter(seed + 1)
+    echo("This demo's ink is synthetic: a seeded model of a hand writes it. The rest is real.\n")
     with TemporaryDirectory(prefix="biokey-demo-") as folder:
         path, device = os.path.join(folder, "keystore"), os.path.join(folder, "device-secret")
         with Keystore.create(owner.samples(SAMPLES), path, device_secret=device) as unlocked:
@@ -47,7 +51,7 @@ def run_demo(args: Namespace) -> None:
         _step("Impostor", f"another writer was rejected in all {TRIES} tries")
 
     strength = enrolled.strength
-    print(
+    echo(
         "\nWhat a thief would face, for this synthetic writer:\n"
         f"  {strength.bits_with_device_secret:3.0f} bits with the keystore alone\n"
         f"  {strength.bits_if_both_stolen:3.0f} bits with the device secret too\n"
@@ -80,4 +84,4 @@ def _sign_and_verify(store: Keystore, keys: Keys) -> None:
 
 
 def _step(name: str, outcome: str) -> None:
-    print(f"{name:9} {outcome}", flush=True)
+    echo(f"{name:9} {outcome}")

@@ -1,108 +1,94 @@
 """`biokey encrypt` and `biokey decrypt`."""
 
-import io
-import re
 import sys
-from argparse import ArgumentParser, Namespace
-from typing import Any, BinaryIO
 
-from biokey.cli import common, streams
-from biokey.cli.pubkey import add_label_option, known_public_key
+import click
+
+from biokey.cli import options, streams
+from biokey.cli.access import Access, keystore_options, unlock_options
+from biokey.cli.pubkey import known_public_key, label_option
 from biokey.errors import InvalidArgument
 from biokey.integrations import age, age_keys
 
 MAX_RECIPIENTS_FILE = 1024 * 1024  # Bytes.
 
-
-def configure_encrypt(parser: ArgumentParser) -> None:
-    _add_shared_options(parser)
-    parser.add_argument(
-        "-r",
-        "--recipient",
-        metavar="KEY",
-        action="append",
-        default=[],
-        help="an age1... or SSH public key; needs no keystore (default: your own key)",
-    )
-    parser.add_argument(
-        "-R",
-        "--recipients-file",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="a file of such keys, one a line",
-    )
-    parser.add_argument("-a", "--armor", action="store_true", help="write text, not binary")
-    common.add_keystore_options(parser)
-    parser.epilog = """\
-No handwriting is needed. If you name recipients, only they can decrypt.
-
-examples:
-  biokey encrypt notes.txt -o notes.age
-  tar c photos | biokey encrypt > photos.tar.age
-  biokey encrypt notes.txt --armor -R alice.pub -r "$(biokey pubkey --format age)\""""
+_file_options = options.stack(
+    click.argument(
+        "file", default="-", type=options.INPUT, help="of any size (default: standard input)"
+    ),
+    options.output(),
+    label_option,
+)
 
 
-def run_encrypt(args: Namespace) -> None:
-    if args.output == "-" and sys.stdout.isatty() and not args.armor:
+@options.command()
+@_file_options
+@click.option(
+    "-r",
+    "--recipient",
+    multiple=True,
+    metavar="KEY",
+    help="an age1... or SSH public key; needs no keystore (default: your own key)",
+)
+@click.option(
+    "-R",
+    "--recipients-file",
+    multiple=True,
+    type=options.INPUT,
+    help="a file of such keys, one a line",
+)
+@click.option("-a", "--armor", is_flag=True, help="write text, not binary")
+@keystore_options
+def encrypt_command(
+    access: Access,
+    file: str,
+    output: str | None,
+    force: bool,
+    label: str,
+    recipient: tuple[str, ...],
+    recipients_file: tuple[str, ...],
+    armor: bool,
+) -> None:
+    """Encrypt a file, in the age format.
+
+    If you name recipients, only they can decrypt. Encrypting takes no handwriting, but a new
+    --label takes it once beforehand: biokey pubkey --format age --label LABEL
+
+    \b
+    examples:
+      biokey encrypt notes.txt -o notes.age
+      tar c photos | biokey encrypt > photos.tar.age
+      biokey encrypt notes.txt --armor -R alice.pub -r "$(biokey pubkey --format age)"
+    """
+    if output in (None, "-") and sys.stdout.isatty() and not armor:
         raise InvalidArgument("the output is binary: name a file with -o, or use --armor")
-    recipients = [text.strip() for text in args.recipient]
-    for path in args.recipients_file:
+    recipients = [text.strip() for text in recipient]
+    for path in recipients_file:
         text = streams.read_text(path, MAX_RECIPIENTS_FILE, "a file of recipients")
         lines = (line.strip() for line in text.splitlines())
         recipients += [line for line in lines if line and not line.startswith("#")]
-    if not args.recipient and not args.recipients_file:
-        public = known_public_key(common.open_keystore(args), "x25519", args.label)
-        recipients = [age_keys.recipient(public)]
-    with (
-        streams.open_input(args.file) as source,
-        streams.open_output(args.output, replace=args.force, source=args.file) as target,
-    ):
-        age.encrypt(source, target, recipients, armor=args.armor)
+    if not recipient and not recipients_file:
+        recipients = [age_keys.recipient(known_public_key(access.store, "x25519", label))]
+    with streams.open_input(file) as source, streams.open_output(output, force=force) as target:
+        age.encrypt(source, target, recipients, armor=armor)
 
 
-def configure_decrypt(parser: ArgumentParser) -> None:
-    _add_shared_options(parser)
-    common.add_unlock_options(parser)
-    parser.epilog = """\
-It opens any age file sent to your age or SSH public key. With -o, the file appears only
-once all of it is authenticated. On standard output, a damaged file stops part way.
+@options.command()
+@_file_options
+@unlock_options
+def decrypt_command(access: Access, file: str, output: str | None, force: bool, label: str) -> None:
+    """Decrypt a file.
 
-examples:
-  biokey decrypt notes.age -o notes.txt
-  biokey decrypt photos.tar.age | tar x"""
+    It opens any age file sent to your age or SSH public key. With -o, the file appears only once
+    all of it is authenticated. On standard output, a damaged file stops part way.
 
-
-def run_decrypt(args: Namespace) -> None:
-    with (
-        streams.open_input(args.file) as source,
-        streams.open_output(args.output, replace=args.force, source=args.file) as target,
-    ):
+    \b
+    examples:
+      biokey decrypt notes.age -o notes.txt
+      biokey decrypt photos.tar.age | tar x
+    """
+    with streams.open_input(file) as source, streams.open_output(output, force=force) as target:
         ciphertext = age.Ciphertext(source)
-        with common.unlock(args, f"Decrypt {streams.describe(args.file)}") as unlocked:
-            keys = unlocked.keys.x25519(args.label), unlocked.keys.ed25519(args.label)
-        ciphertext.decrypt(_TextOnly(target) if target.isatty() else target, *keys)
-
-
-class _TextOnly(io.BytesIO):
-    """Anyone can send a file, and its control codes must not steer the terminal."""
-
-    def __init__(self, terminal: BinaryIO) -> None:
-        self._terminal, self._last = terminal, b""
-
-    def write(self, data: Any) -> int:
-        if re.search(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]", self._last + data):
-            raise InvalidArgument("the file is not plain text: name a file for it with -o")
-        self._last = data[-1:]
-        return self._terminal.write(data)
-
-
-def _add_shared_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", nargs="?", default="-", help="of any size (default: standard input)"
-    )
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", default="-", help="default: standard output"
-    )
-    parser.add_argument("--force", action="store_true", help="replace the output if it exists")
-    add_label_option(parser)
+        with access.unlock(f"Decrypt {streams.describe(file)}") as unlocked:
+            keys = unlocked.keys.x25519(label), unlocked.keys.ed25519(label)
+        ciphertext.decrypt(target, *keys)

@@ -1,49 +1,134 @@
-"""`biokey enroll`."""
+"""`biokey enroll` and `biokey recover`: the two ways to make a keystore."""
 
 import os
-from argparse import ArgumentParser, Namespace
+import sys
 
-from biokey.cli import enrolling
-from biokey.cli.common import add_keystore_options, say
+import click
 
-EXAMPLES = """\
-examples:
-  biokey enroll                                           write in the browser
-  biokey enroll s1.csv s2.csv s3.csv s4.csv s5.csv s6.csv
-  biokey enroll --writing word --writing drawing          both unlock, together
-  biokey enroll name='a*.csv' word='b*.csv' star='c*.csv' --require 2
+from biokey.cli import enrolling, options, streams, terminal
+from biokey.cli.access import Access, keystore_options, new_keystore_options
+from biokey.cli.enrolling import NewPassphrase, NewSlot
+from biokey.cli.terminal import say
+from biokey.errors import InvalidArgument
+from biokey.keystore import phrase
+from biokey.keystore.creation import refuse_second, survey
+from biokey.keystore.disk import Disk
+from biokey.keystore.store import Keystore
 
-A secret word or drawing protects far more than a signature that others have seen."""
-
-
-def configure_enroll(parser: ArgumentParser) -> None:
-    parser.epilog = EXAMPLES
-    enrolling.add_sample_options(parser)
-    parser.add_argument("--slot", default="main", metavar="NAME", help="name the first slot")
-    enrolling.add_phrase_option(parser)
-    enrolling.add_new_passphrase_options(parser)
-    add_keystore_options(parser, fingerprint=False)
+_slot_option = click.option("--slot", default="main", metavar="NAME", help="name the new slot")
 
 
-def run_enroll(args: Namespace) -> None:
-    from biokey.keystore.creation import refuse_second
-    from biokey.keystore.disk import Disk
-    from biokey.keystore.store import Keystore
+@options.command()
+@enrolling.new_slot_options
+@_slot_option
+@enrolling.phrase_option
+@enrolling.new_passphrase_options()
+@new_keystore_options
+def enroll_command(
+    access: Access,
+    new_slot: NewSlot,
+    new_passphrase: NewPassphrase,
+    slot: str,
+    phrase_file: str | None,
+) -> None:
+    """Make a keystore that your handwriting opens.
 
-    disk = Disk(args.keystore, args.device_secret)
+    A secret word or drawing protects far more than a signature that others have seen.
+
+    \b
+    examples:
+      biokey enroll                                           write in the browser
+      biokey enroll s1.csv s2.csv s3.csv s4.csv s5.csv s6.csv
+      biokey enroll --writing word --writing drawing          both unlock, together
+      biokey enroll name='a*.csv' word='b*.csv' star='c*.csv' --require 2
+    """
+    disk = Disk(access.keystore, access.device_secret)
     refuse_second(disk)
     with (
-        enrolling.phrase_delivery(disk, args.phrase_file) as deliver,
+        enrolling.phrase_delivery(disk, phrase_file) as deliver,
         Keystore.create(
-            enrolling.sample_source(args, "Enroll your handwriting"),
+            new_slot.source(access, "Enroll your handwriting"),
             disk.path,
             device_secret=disk.devices,
-            passphrase=enrolling.new_passphrase(args, os.environ.get("BIOKEY_PASSPHRASE_FILE")),
-            passphrase_bits=args.passphrase_bits,
-            slot=args.slot,
+            passphrase=new_passphrase.read(access.passphrase_file),
+            passphrase_bits=new_passphrase.bits,
+            slot=slot,
             on_phrase=deliver,
-            **enrolling.slot_options(args),
+            **new_slot.settings,
         ) as unlocked,
     ):
         say(f"Enrolled{', with a passphrase' if unlocked.store.has_passphrase else ''}.")
         enrolling.report_keystore(unlocked)
+
+
+@options.command()
+@enrolling.new_slot_options
+@click.option("--phrase-file", type=options.INPUT, help="default: ask, or read standard input")
+@click.option(
+    "--backup", type=options.INPUT, help="a copy of the old keystore, to restore its secrets"
+)
+@_slot_option
+@enrolling.new_passphrase_options()
+@keystore_options
+def recover_command(
+    access: Access,
+    new_slot: NewSlot,
+    new_passphrase: NewPassphrase,
+    slot: str,
+    phrase_file: str | None,
+    backup: str | None,
+) -> None:
+    """Rebuild a keystore from its recovery phrase.
+
+    The phrase alone restores every derived key. Stored secrets come from the keystore's file, if
+    it is still in place, and from --backup. Neither needs its device secret or passphrase.
+
+    \b
+    examples:
+      biokey recover                          type the phrase, then write in the browser
+      biokey recover new*.csv --backup old-keystore < phrase.txt
+    """
+    given = " ".join(name for name in new_slot.files if not os.path.exists(name)).split()
+    if sum(word.isalpha() for word in given) >= 12:
+        raise InvalidArgument(
+            "the phrase is never taken from the command line, where others can read it: "
+            "clear your shell's history, and give it at the prompt or with --phrase-file"
+        )
+    disk, words = Disk(access.keystore, access.device_secret), _read_phrase(phrase_file)
+    *_, replaced = survey(disk, words, backup, access.fingerprint)  # Before anyone writes.
+    with Keystore.recover(
+        words,
+        new_slot.source(access, "Enroll new handwriting for the recovered keystore"),
+        disk.path,
+        backup=backup,
+        device_secret=disk.devices,
+        fingerprint=access.fingerprint,
+        passphrase=new_passphrase.read(access.passphrase_file),
+        passphrase_bits=new_passphrase.bits,
+        slot=slot,
+        **new_slot.settings,
+    ) as unlocked:
+        store = unlocked.store
+        say(
+            f"Recovered, with{' a' if store.has_passphrase else 'out a'} passphrase. Every derived "
+            f"key is the same. Stored secrets restored: {len(store.secret_names)}."
+        )
+        enrolling.report_keystore(unlocked)
+    if replaced:
+        say("The new slot replaces all earlier ones.")
+    elif not backup:
+        say("To restore stored secrets, run this again with --backup and the old file.")
+    say("An old copy of the file still opens with its own handwriting and device secret.")
+
+
+def _read_phrase(file: str | None) -> str:
+    if file in (None, "-") and sys.stdin.isatty():
+        text = line = terminal.ask_text(f"Recovery phrase ({phrase.WORDS} words, not shown): ")
+        while line and (count := len(phrase.split(text))) < phrase.WORDS:
+            line = terminal.ask_text(f"From word {count + 1} on (empty to stop): ")
+            text += " " + line
+        return text
+    text = streams.read_text(file or "-", phrase.MAX_TEXT, "a recovery phrase")
+    if not text.strip():
+        raise InvalidArgument("no recovery phrase was given: use standard input or --phrase-file")
+    return text

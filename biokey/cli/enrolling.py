@@ -1,117 +1,157 @@
 """What the commands that write slots share: samples, a new passphrase, a new recovery phrase."""
 
-from __future__ import annotations
-
 import os
-from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+
+import click
 
 from biokey import files
-from biokey.cli.common import ask_hidden, interactive, read_passphrase, say
+from biokey.capture.flows import enroll_on_pad
+from biokey.capture.pad import Pad
+from biokey.cli import options, streams, terminal
+from biokey.cli.access import Access
+from biokey.cli.handwriting import DEFAULT_WRITING, enroll_from_files
+from biokey.cli.terminal import say
 from biokey.errors import BiokeyError, InvalidArgument
-
-if TYPE_CHECKING:
-    from biokey.extractor.strength import Strength
-    from biokey.keystore.disk import Disk
-    from biokey.keystore.slots import Options, Source
-    from biokey.keystore.unlocked import Unlocked
-
-
-def add_sample_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "files",
-        nargs="*",
-        metavar="[NAME=]FILE",
-        help="samples, six of each writing (default: write in the browser)",
-    )
-    group = parser.add_argument_group("handwriting")
-    add = group.add_argument
-    add("--writing", action="append", metavar="NAME", help="a writing to ask for (up to five)")
-    add("--require", type=int, metavar="K", help="how many of the writings unlock (default: all)")
-    add("--samples", type=int, default=6, metavar="N", help="samples to ask for (default: 6)")
-    add("--strict", action="store_true", help="admit fewer forgers, and need more tries yourself")
-    add("--profile", metavar="NAME|FILE", help="a built-in profile, or one from 'biokey train'")
-    add("--min-bits", type=float, metavar="BITS", help="refuse handwriting weaker than this")
+from biokey.extractor.enrollment import MAX_SAMPLES
+from biokey.extractor.strength import Strength
+from biokey.hashing.registry import load_profile
+from biokey.hashing.profile import Profile
+from biokey.keystore import format, phrase
+from biokey.keystore.disk import Disk
+from biokey.keystore.slots import Options, Source
+from biokey.keystore.unlocked import Unlocked
 
 
-def slot_options(args: Namespace) -> Options:
-    return {
-        "profile": args.profile,
-        "min_bits": args.min_bits,
-        "require": args.require,
-        "strict": args.strict,
-    }
+@dataclass
+class NewSlot:
+    """The handwriting to enroll, and how."""
 
+    files: Sequence[str]
+    writings: Sequence[str]
+    require: int | None
+    samples: int
+    strict: bool
+    profile: Profile | str | None
+    min_bits: float | None
 
-def sample_source(args: Namespace, reason: str, writings: Sequence[str] | None = None) -> Source:
-    from biokey.cli.handwriting import obtain_enrollment
+    @property
+    def settings(self) -> Options:
+        return {
+            "profile": self.profile,
+            "min_bits": self.min_bits,
+            "require": self.require,
+            "strict": self.strict,
+        }
 
-    if not args.files:
-        _check_samples(args)
-    return lambda build, check: obtain_enrollment(
-        args.files,
-        writings=args.writing or writings,
-        reason=reason,
-        build=build,
-        check=check,
-        require=args.require,
-        samples=args.samples,
-    )
-
-
-def _check_samples(args: Namespace) -> None:
-    """Refuse, before anyone writes, a number of samples that cannot be enrolled."""
-    from biokey.extractor.enrollment import MAX_SAMPLES
-    from biokey.hashing.registry import load_profile
-
-    profile = load_profile(args.profile)
-    if not profile.min_samples <= args.samples <= MAX_SAMPLES:
-        raise InvalidArgument(
-            f"the profile {profile.name} takes {profile.min_samples} to {MAX_SAMPLES} samples, "
-            f"not {args.samples}"
+    def source(self, access: Access, reason: str) -> Source:
+        """The samples, which the keystore asks for once it has checked all else."""
+        if self.files:
+            return lambda build, check: enroll_from_files(self.files, self.writings, build)
+        profile = load_profile(self.profile)
+        if not profile.min_samples <= self.samples <= MAX_SAMPLES:
+            raise InvalidArgument(
+                f"the profile {profile.name} takes {profile.min_samples} to {MAX_SAMPLES} samples, "
+                f"not {self.samples}"
+            )
+        return lambda build, check: enroll_on_pad(
+            access.pad(Pad, reason),
+            build,
+            check,
+            writings=self.writings or [DEFAULT_WRITING],
+            require=self.require,
+            samples=self.samples,
         )
 
 
-def add_new_passphrase_options(parser: ArgumentParser, option: str = "--passphrase-file") -> None:
-    group = parser.add_argument_group("new passphrase")
-    either = group.add_mutually_exclusive_group()
-    either.add_argument(
-        option, dest="new_passphrase_file", metavar="FILE", help="read it here (default: ask)"
-    )
-    either.add_argument("--no-passphrase", action="store_true", help="have none, and do not ask")
-    group.add_argument(
-        "--passphrase-bits",
-        type=float,
-        default=0.0,
-        metavar="BITS",
-        help="its strength, if you chose it at random (default: it counts as 0)",
-    )
+new_slot_options = options.bundle(
+    "new_slot",
+    NewSlot,
+    click.argument(
+        "files",
+        nargs=-1,
+        type=options.INPUT,
+        metavar="[[NAME=]FILE]...",
+        help="samples, six of each writing (default: write in the browser)",
+    ),
+    click.option(
+        "--writing",
+        "writings",
+        multiple=True,
+        metavar="NAME",
+        help="a writing to ask for (up to five)",
+    ),
+    click.option(
+        "--require", type=int, metavar="K", help="how many of the writings unlock (default: all)"
+    ),
+    click.option("--samples", default=6, metavar="N", help="samples to ask for (default: 6)"),
+    click.option(
+        "--strict", is_flag=True, help="admit fewer forgers, and need more tries yourself"
+    ),
+    click.option(
+        "--profile",
+        type=options.INPUT,
+        metavar="NAME|FILE",
+        help="a built-in profile, or one from 'biokey train'",
+    ),
+    click.option(
+        "--min-bits", type=float, metavar="BITS", help="refuse handwriting weaker than this"
+    ),
+)
 
 
-def new_passphrase(args: Namespace, default_file: str | None = None) -> str:
-    """From a file, or offered on a terminal. Without either, there is none."""
-    if args.no_passphrase:
+@dataclass
+class NewPassphrase:
+    file: str | None
+    none: bool
+    bits: float
+
+    def __post_init__(self) -> None:
+        if self.file and self.none:
+            raise InvalidArgument("give a passphrase's file or --no-passphrase, not both")
+
+    def read(self, default_file: str | None = None) -> str:
+        """From a file, or offered on a terminal. Without either, there is none."""
+        if self.none:
+            return ""
+        if file := self.file or default_file:
+            if passphrase := streams.read_passphrase(file):
+                return passphrase
+            raise InvalidArgument(f"{file} is empty: to have no passphrase, pass --no-passphrase")
+        prompt = "New passphrase (empty for none): "
+        while terminal.interactive() and (passphrase := terminal.ask_line(prompt)):
+            if terminal.ask_line("The same passphrase again: ") == passphrase:
+                return passphrase
+            say("The passphrases differ. Try again.")
         return ""
-    if file := args.new_passphrase_file or default_file:
-        if passphrase := read_passphrase(file):
-            return passphrase
-        raise InvalidArgument(f"{file} is empty: to have no passphrase, pass --no-passphrase")
-    while interactive() and (passphrase := ask_hidden("New passphrase (empty for none): ")):
-        if ask_hidden("The same passphrase again: ") == passphrase:
-            return passphrase
-        say("The passphrases differ. Try again.")
-    return ""
 
 
-def add_phrase_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--phrase-file",
-        metavar="FILE",
-        help="write the recovery phrase to this new file (default: show it on the terminal, "
-        "or without one write it beside the device secret)",
+def new_passphrase_options(name: str = "--passphrase-file") -> options.Decorator:
+    return options.bundle(
+        "new_passphrase",
+        NewPassphrase,
+        click.option(
+            name, "file", type=options.INPUT, help="read the new passphrase here (default: ask)"
+        ),
+        click.option("--no-passphrase", "none", is_flag=True, help="have none, and do not ask"),
+        click.option(
+            "--passphrase-bits",
+            "bits",
+            default=0.0,
+            metavar="BITS",
+            help="its strength, if you chose it at random (default: it counts as 0)",
+        ),
     )
+
+
+phrase_option = click.option(
+    "--phrase-file",
+    type=options.OUTPUT,
+    help="write the recovery phrase to this new file (default: show it on the terminal, "
+    "or without one write it beside the device secret)",
+)
 
 
 def phrase_path(disk: Disk, fingerprint: str) -> str:
@@ -122,19 +162,14 @@ def phrase_path(disk: Disk, fingerprint: str) -> str:
 @contextmanager
 def phrase_delivery(disk: Disk, file: str | None) -> Iterator[Callable[[str], None]]:
     """Hand over a new phrase before its keystore is saved, and take it back if that fails."""
-    from biokey.keystore import format, phrase
-
-    if file:
-        files.refuse_existing(file)
-        taken = {os.path.realpath(p) for p in (disk.path, disk.devices.describe(b""))}
-        if os.path.realpath(file) in taken:
-            raise InvalidArgument("the recovery phrase needs a file of its own")
-        if not os.path.isdir(os.path.dirname(os.path.abspath(file))):
-            raise InvalidArgument(f"the folder for {file} does not exist")
+    if file and os.path.realpath(file) in {
+        os.path.realpath(path) for path in (disk.path, disk.devices.describe(b""))
+    }:
+        raise InvalidArgument("the recovery phrase needs a file of its own")
     written: dict[str, bytes] = {}
 
     def deliver(words: str) -> None:
-        if not file and interactive():
+        if not file and terminal.interactive():
             return _show(words.split())
         fingerprint = format.fingerprint_of(phrase.decode(words))
         path = os.path.abspath(file or phrase_path(disk, fingerprint.hex()))

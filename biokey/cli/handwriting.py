@@ -1,80 +1,31 @@
-"""Where every command gets its ink: from `[NAME=]FILE` arguments, or else from the pad.
-
-Readers and the pad are imported on use, so that importing this module costs nothing.
-"""
-
-from __future__ import annotations
+"""How `[NAME=]FILE` arguments become named ink."""
 
 import glob
 import os
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from biokey.cli import streams
 from biokey.errors import InvalidArgument, OddSample
-
-if TYPE_CHECKING:
-    from biokey.capture.flows import Enrolled
-    from biokey.ink.model import Ink
+from biokey.ink.model import Ink
+from biokey.ink.read import read_ink
 
 T = TypeVar("T")
-E = TypeVar("E", bound="Enrolled")
 
 DEFAULT_WRITING = "signature"
 
 
-def obtain(
-    files: Sequence[str] | None,
-    *,
-    writings: Sequence[str],
-    require: int | None,
-    reason: str,
-    attempt: Callable[[dict[str, Ink]], T],
-    announce: Callable[[str], None] | None = None,
+def read_one_each(files: Sequence[str], writings: Sequence[str], require: int) -> dict[str, Ink]:
+    """One sample each of `require` or more of these writings."""
+    return {name: read_ink(path) for name, path in _one_each(files, writings, require).items()}
+
+
+def enroll_from_files(
+    files: Sequence[str], writings: Sequence[str], build: Callable[[dict[str, list[Ink]]], T]
 ) -> T:
-    """Return `attempt({name: ink})` for `require` of `writings` (None: all of them).
-
-    `reason` tells the user what the handwriting is for. `announce` shows the pad's address,
-    where standard error is not the place for it.
-    """
-    require = require or len(writings)
-    if not files:
-        from biokey.capture.flows import unlock_on_pad
-        from biokey.capture.pad import Pad
-
-        with Pad(reason, announce=announce) as pad:
-            return unlock_on_pad(pad, attempt, writings=writings, require=require)
-
-    from biokey.ink.read import read_ink
-
-    paths = _one_each(files, writings, require)
-    return attempt({name: read_ink(path) for name, path in paths.items()})
-
-
-def obtain_enrollment(
-    files: Sequence[str] | None,
-    *,
-    writings: Sequence[str] | None,
-    reason: str,
-    build: Callable[[dict[str, list[Ink]]], E],
-    check: Callable[[E, dict[str, Ink]], object],
-    require: int | None = None,
-    samples: int = 6,
-) -> E:
-    """Return `build({name: [ink]})`. On the pad, `check(result, {name: ink})` must pass first."""
-    if not files:
-        from biokey.capture.flows import enroll_on_pad
-        from biokey.capture.pad import Pad
-
-        names = writings or [DEFAULT_WRITING]
-        with Pad(reason) as pad:
-            return enroll_on_pad(
-                pad, build, check, writings=names, require=require, samples=samples
-            )
-
-    from biokey.ink.read import read_ink
-
-    paths = _several_each(files, [_normal(name) for name in writings or []])
+    """Return `build({name: samples})`. A sample that it finds odd is named by its file."""
+    paths = _several_each(files, [_normal(name) for name in writings])
     try:
         return build({name: [read_ink(path) for path in group] for name, group in paths.items()})
     except OddSample as odd:
@@ -123,7 +74,9 @@ def _parse(files: Sequence[str]) -> dict[str, list[str]]:
         # After NAME=, a shell expands neither ~ nor *.
         path = os.path.expanduser(path)
         matches = [] if os.path.exists(path) else sorted(glob.glob(path))
-        given.setdefault(_normal(name), []).extend(matches or [path])
+        for found in matches or [path]:
+            streams.protect(found)
+            given.setdefault(_normal(name), []).append(found)
     return given
 
 

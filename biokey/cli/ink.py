@@ -1,70 +1,67 @@
 """`biokey convert` and `biokey show`: one ink file in, JSON or a picture out."""
 
-from __future__ import annotations
+from typing import Any
 
-import argparse
-import os
-import sys
-from typing import TYPE_CHECKING
+import click
 
-from biokey.errors import InvalidArgument, InvalidInk
-from biokey.files import write_private
+from biokey.cli import options, streams
+from biokey.errors import InvalidInk
+from biokey.ink.limits import MAX_BYTES
+from biokey.ink.model import Ink
+from biokey.ink.native import dumps
+from biokey.ink.read import read_ink
+from biokey.ink.svg import ANY_RATE, draw
 
-if TYPE_CHECKING:
-    from biokey.ink.model import Ink
+_ink_options = options.stack(
+    click.argument(
+        "file", type=options.INPUT, help="an ink file in any format, or - for standard input"
+    ),
+    options.output(),
+    click.option(
+        "--rate", type=float, metavar="HZ", help="points a second, if the file has no time stamps"
+    ),
+    click.option(
+        "--time-unit",
+        type=click.Choice(["s", "ms", "us", "ns"]),
+        help="the unit of the file's time stamps",
+    ),
+    click.option("--y-axis", type=click.Choice(["up", "down"]), help="where y points in the file"),
+)
 
 
-def configure_convert(parser: argparse.ArgumentParser) -> None:
-    _add_options(parser)
-    parser.epilog = (
-        "examples:\n"
-        "  biokey convert sample.inkml -o sample.json\n"
-        "  biokey convert tablet.csv --time-unit s --y-axis up -o sample.json"
-    )
+@options.command()
+@_ink_options
+def convert_command(file: str, output: str | None, force: bool, **reading: Any) -> None:
+    """Convert an ink file to biokey's JSON.
 
-
-def run_convert(args: argparse.Namespace) -> None:
-    from biokey.ink.limits import MAX_BYTES
-    from biokey.ink.native import dumps
-
-    text = dumps(_read(args, args.rate))
+    \b
+    examples:
+      biokey convert sample.inkml -o sample.json
+      biokey convert tablet.csv --time-unit s --y-axis up -o sample.json
+    """
+    text = dumps(_read(file, **reading))
     if len(text) > MAX_BYTES:
-        raise InvalidInk(f"{args.file}: as JSON it would pass 10 MB, the limit for one sample")
-    _write(args, text)
+        raise InvalidInk(f"{file}: as JSON it would pass 10 MB, the limit for one sample")
+    streams.write_output(output, text, force=force)
 
 
-def configure_show(parser: argparse.ArgumentParser) -> None:
-    _add_options(parser)
-    parser.epilog = "example:\n  biokey show sample.csv -o sample.svg"
+@options.command()
+@_ink_options
+def show_command(
+    file: str, output: str | None, force: bool, rate: float | None, **reading: Any
+) -> None:
+    """Draw an ink file as SVG.
+
+    \b
+    example:
+      biokey show sample.csv -o sample.svg
+    """
+    ink = _read(file, rate=ANY_RATE if rate is None else rate, **reading)
+    streams.write_output(output, draw(ink), force=force)
 
 
-def run_show(args: argparse.Namespace) -> None:
-    from biokey.ink.svg import ANY_RATE, draw
-
-    _write(args, draw(_read(args, ANY_RATE if args.rate is None else args.rate)))
-
-
-def _add_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", help="an ink file in any format, or - for standard input")
-    add("-o", "--output", metavar="FILE", help="a new private file (default: standard output)")
-    add("--force", action="store_true", help="replace the output file if it exists")
-    add("--rate", type=float, metavar="HZ", help="points a second, if the file has no time stamps")
-    add("--time-unit", choices=("s", "ms", "us", "ns"), help="the unit of the file's time stamps")
-    add("--y-axis", choices=("up", "down"), help="where y points in the file")
-
-
-def _read(args: argparse.Namespace, rate: float | None) -> Ink:
-    from biokey.ink.read import read_ink
-
-    source = sys.stdin.buffer if args.file == "-" else args.file
-    return read_ink(source, rate=rate, time_unit=args.time_unit, y_axis=args.y_axis)
-
-
-def _write(args: argparse.Namespace, text: str) -> None:
-    if args.output in (None, "-"):
-        sys.stdout.write(text)
-    elif os.path.realpath(args.output) == os.path.realpath(args.file):
-        raise InvalidArgument("the output would replace the ink file itself: name another file")
-    else:
-        write_private(args.output, text.encode(), replace=args.force)
+def _read(file: str, **reading: Any) -> Ink:
+    if file != "-":
+        return read_ink(file, **reading)  # Given a path, it names the file in its errors.
+    with streams.open_input(file) as source:
+        return read_ink(source, **reading)

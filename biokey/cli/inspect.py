@@ -1,18 +1,18 @@
 """`biokey inspect`: what the keystore holds, and what each kind of theft costs an attacker."""
 
-from __future__ import annotations
-
 import os
-from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from textwrap import fill
+from typing import Any
 
-from biokey.cli import common
+import click
+
+from biokey.cli import options, streams
+from biokey.cli.access import Access, unlock_options
 from biokey.cli.enrolling import phrase_path
 from biokey.cli.slot import describe
-
-if TYPE_CHECKING:
-    from biokey.extractor.strength import Strength
-    from biokey.keystore.store import Keystore
+from biokey.extractor.figures import population_figures
+from biokey.extractor.strength import Strength
+from biokey.keystore.store import Keystore
 
 CLAIMS = (
     "handwriting_bits",
@@ -23,33 +23,26 @@ CLAIMS = (
 )
 
 
-def configure_inspect(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the same facts as JSON")
-    parser.add_argument(
-        "--unlock", action="store_true", help="show your own strength, which takes handwriting"
-    )
-    common.add_unlock_options(parser)
-
-
-def run_inspect(args: Namespace) -> None:
-    store = common.open_keystore(args)
+@options.command()
+@click.option("--json", "as_json", is_flag=True, help="print the same facts as JSON")
+@click.option("--unlock", is_flag=True, help="show your own strength, which takes handwriting")
+@unlock_options
+def inspect_command(access: Access, as_json: bool, unlock: bool) -> None:
+    """Show the keystore, and what each kind of theft costs."""
+    store = access.store
     own: Strength | None = None
     slots: dict[str, Strength] = {}
-    if args.unlock or args.ink:
-        with common.unlock(args, "Show the keystore's strength", store) as unlocked:
+    if unlock or click.get_current_context().params["ink"]:
+        with access.unlock("Show the keystore's strength") as unlocked:
             own, slots = unlocked.keys.strength, unlocked.slot_strengths
     facts = _facts(store, own, slots)
-    if args.json:
-        import json
-
-        print(json.dumps(facts, indent=2))
+    if as_json:
+        streams.echo_json(facts)
     else:
-        print("\n".join([*_summary(store, facts), "", *_thefts(facts, own)]))
+        streams.echo("\n".join([*_summary(store, facts), "", *_thefts(facts, own)]))
 
 
 def _facts(store: Keystore, own: Strength | None, slots: dict[str, Strength]) -> dict[str, Any]:
-    from biokey.extractor.figures import population_figures
-
     entries = []
     for slot in store.slots:
         # A custom profile may borrow a built-in one's name, but not its figures.
@@ -99,8 +92,6 @@ def _summary(store: Keystore, facts: dict[str, Any]) -> list[str]:
 
 
 def _thefts(facts: dict[str, Any], own: Strength | None) -> list[str]:
-    from textwrap import fill
-
     measured = [slot["population"] for slot in facts["slots"]]
     figures = min(measured, key=lambda f: f["low_bits"]) if all(measured) else None
     if own:

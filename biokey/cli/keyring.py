@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from biokey.cli import common
+from biokey.cli.access import Access, backup_notice
 from biokey.errors import BiokeyError, MissingExtra
 from biokey.keystore.errors import NoKeystore
+from biokey.keystore.store import Keystore
 
 try:
     from keyring import errors
@@ -20,7 +21,6 @@ except ImportError:
     raise MissingExtra("the keyring backend", "keyring") from None
 
 if TYPE_CHECKING:
-    from biokey.keystore.store import Keystore
     from biokey.keystore.unlocked import Unlocked
 
 _TURN = threading.RLock()  # So that two threads never open two pads.
@@ -56,7 +56,7 @@ class BiokeyKeyring(KeyringBackend):
             first = not unlocked.store.secret_names
             unlocked.put_secret(name, value, replace=True)
             if first:
-                common.backup_notice(unlocked.store)
+                backup_notice(unlocked.store)
 
     def delete_password(self, service: str, username: str) -> None:
         with _reporting(errors.PasswordDeleteError):
@@ -86,8 +86,6 @@ class BiokeyKeyring(KeyringBackend):
         return super().with_properties(**properties, _unlocked=None)
 
     def _open(self) -> Keystore:
-        from biokey.keystore.store import Keystore
-
         return Keystore(self.keystore, device_secret=self.device_secret)
 
     def _names(self) -> frozenset[str]:
@@ -102,7 +100,10 @@ class BiokeyKeyring(KeyringBackend):
             held.store.refresh()
             return held
         self.lock()
-        self._unlocked = common.unlock_keystore(store, reason, files=self.ink and [self.ink])
+        with Access(
+            self.keystore, self.device_secret, ink=[self.ink] if self.ink else []
+        ) as access:
+            self._unlocked = access.unlock(reason)
         return self._unlocked
 
 

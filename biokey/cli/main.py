@@ -1,46 +1,112 @@
 """The entry point: pick a command, run it, and turn errors into one line and an exit status."""
 
-from __future__ import annotations
-
 import atexit
 import gc
-import io
 import os
+import signal
 import sys
+from importlib import import_module
+
+import click
+from click.shell_completion import CompletionItem, shell_complete
 
 from biokey import __version__
-from biokey.cli.commands import COMMANDS, TABLE
-from biokey.errors import BiokeyError, InvalidArgument, NoMatch
+from biokey.cli import pipes, terminal
+from biokey.errors import BiokeyError, NoMatch
+
+# Every command: its module in this package, and its line in `biokey --help`. The module is
+# imported only when the command runs, and holds `some-name` as `some_name_command`.
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Start here": {
+        "demo": ("demo", "see it work, on synthetic ink"),
+        "enroll": ("enroll", "make a keystore that your handwriting opens"),
+        "inspect": ("inspect", "show the keystore, and what each kind of theft costs"),
+    },
+    "Use your keys": {
+        "derive": ("secret", "print a symmetric key"),
+        "pubkey": ("pubkey", "print a public key"),
+        "sign": ("sign", "sign a file, in the SSH signature format"),
+        "verify": ("sign", "check a file's signature"),
+        "encrypt": ("encrypt", "encrypt a file, in the age format"),
+        "decrypt": ("encrypt", "decrypt a file"),
+        "ssh-add": ("ssh_add", "load your key into ssh-agent"),
+        "wallet": ("wallet", "wallet phrase, addresses and signatures"),
+        "secret": ("secret", "store and fetch named secrets"),
+        "export": ("export", "write a private key to a file"),
+    },
+    "Look after the keystore": {
+        "recover": ("enroll", "rebuild a keystore from its recovery phrase"),
+        "slot": ("slot", "list, add, re-enroll and remove handwriting"),
+        "passphrase": ("rotate", "set, change or remove the passphrase"),
+        "rotate": ("rotate", "replace the device secret, or move to a new root"),
+    },
+    "Ink": {
+        "capture": ("capture", "write in the browser and save the samples"),
+        "convert": ("ink", "convert an ink file to biokey's JSON"),
+        "show": ("ink", "draw an ink file as SVG"),
+    },
+    "Research and audit": {
+        "evaluate": ("evaluate", "measure recovery and false accepts on a corpus"),
+        "audit": ("audit", "attack enrollments, and set the cost beside the claims"),
+        "analyze": ("analyze", "deviation, entropy and significance of each feature"),
+        "fuse": ("fuse", "equal error rates of distances and their fusion"),
+        "train": ("train", "fit a profile to your own corpora"),
+        "vectors": ("vectors", "check test vectors"),
+    },
+    "Shell": {
+        "completion": ("main", "print a shell completion script"),
+    },
+}
+TABLE = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 INTERRUPTED, BROKEN_PIPE = 130, 141
 
+# The completion scripts set this variable, and run biokey, at each press of Tab.
+COMPLETING = "_BIOKEY_COMPLETE"
+
 
 def main(argv: list[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit status."""
+    pipes.mend_standard_streams()
     if argv is None:
         argv = sys.argv[1:]
-        _mend_streams()
         _unwind_on_signals()
         tune_process(threads=bool(argv) and argv[0] in COMMANDS["Research and audit"])
     try:
-        status = _dispatch(argv)
+        status = _run(argv)
         sys.stdout.flush()
     except BrokenPipeError:
-        _drop_output()
         return BROKEN_PIPE
     except KeyboardInterrupt:
-        _report("interrupted")
-        return INTERRUPTED
+        return _fail("interrupted", INTERRUPTED)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "biokey"
+        return _fail(f"{' '.join(error.format_message().split())} (see '{command} --help')")
     except BiokeyError as error:
-        _report(str(error))
-        return 1 if isinstance(error, NoMatch) else 2
+        return _fail(str(error), 1 if isinstance(error, NoMatch) else 2)
     except OSError as error:
-        _report(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        try:
-            sys.stdout.flush()
-        except OSError:
-            _drop_output()
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return status
+
+
+def _run(argv: list[str]) -> int:
+    if instruction := os.environ.get(COMPLETING):
+        return shell_complete(biokey, {}, "biokey", COMPLETING, instruction)
+    if not argv:
+        terminal.say(_overview())
         return 2
+    if argv[0] in ("help", "version"):
+        argv = [*argv[1:], f"--{argv[0]}"]
+    try:
+        with biokey.make_context("biokey", list(argv)) as context:
+            return biokey.invoke(context) or 0
+    except click.exceptions.Exit as done:
+        return done.exit_code
+
+
+def _fail(message: str, status: int = 2) -> int:
+    terminal.say(f"biokey: {terminal.printable(message, keep='')}")
     return status
 
 
@@ -52,52 +118,15 @@ def tune_process(*, threads: bool = False) -> None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def _mend_streams() -> None:
-    """A closed stream, or a name that the terminal cannot spell, is no cause for a traceback."""
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-
-
 def _unwind_on_signals() -> None:
     """End by an exception, so that a half-written file is removed on the way out."""
-    import signal
-
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda caught, _: sys.exit(128 + caught))
 
 
-def _dispatch(argv: list[str]) -> int:
-    if argv[:1] == ["help"] and argv[1:]:
-        argv = [*argv[1:], "--help"]
-    if not argv:
-        print(overview(), file=sys.stderr)
-        return 2
-    name = argv[0]
-    if name in ("-h", "--help", "help"):
-        print(overview())
-        return 0
-    if name in ("-V", "--version", "version"):
-        print(f"biokey {__version__}")
-        return 0
-    if name not in TABLE:
-        raise InvalidArgument(_unknown(name))
-
-    from biokey.cli.parser import load
-
-    parser, run = load(name)
-    try:
-        args = parser.parse_command(argv[1:])
-    except SystemExit:  # --help was printed: errors are raised as InvalidArgument.
-        return 0
-    return run(args) or 0
-
-
-def overview() -> str:
+def _overview() -> str:
     lines = ["usage: biokey COMMAND [OPTION...]", "", "Keys from your handwriting."]
     for title, group in COMMANDS.items():
         lines += ["", f"{title}:", *(f"  {name:<12}{text}" for name, (_, text) in group.items())]
@@ -109,22 +138,53 @@ def overview() -> str:
     return "\n".join(lines)
 
 
-def _unknown(name: str) -> str:
-    from difflib import get_close_matches
+class _Commands(click.Group):
+    """The table as a group, which lists and completes its commands without loading them."""
 
-    if name.startswith("-"):
-        return f"options such as {name!r} go after the command: see 'biokey --help'"
-    guesses = " or ".join(map(repr, get_close_matches(name.lower(), TABLE, 2)))
-    hint = f"did you mean {guesses}?" if guesses else "see 'biokey --help'"
-    return f"there is no command {name!r}: {hint}"
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(TABLE)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in TABLE:
+            if ctx.resilient_parsing:
+                return None
+            raise click.NoSuchCommand(cmd_name, possibilities=TABLE, ctx=ctx)
+        module = import_module(f"biokey.cli.{TABLE[cmd_name][0]}")
+        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            ctx.fail(f"options such as {error.option_name!r} go after the command")
+
+    def get_help(self, ctx: click.Context) -> str:
+        return _overview()
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        found = [CompletionItem(name, help=text) for name, (_, text) in TABLE.items()]
+        found = [item for item in found if item.value.startswith(incomplete)]
+        return found + click.Command.shell_complete(self, ctx, incomplete)
 
 
-def _report(message: str) -> None:
-    """One line, in which a file's name cannot steer the terminal."""
-    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
-    print(f"biokey: {text}", file=sys.stderr)
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 100}
+)
+@click.version_option(__version__, "-V", "--version", message="biokey %(version)s")
+def biokey() -> None:
+    """Keys from your handwriting."""
 
 
-def _drop_output() -> None:
-    """Python flushes standard output again at exit, and would complain a second time."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]), help="your shell")
+def completion_command(shell: str) -> int:
+    """Print a shell completion script. It asks biokey at each Tab, so it never goes out of date.
+
+    \b
+    to install:
+      bash, in ~/.bashrc:                 eval "$(biokey completion bash)"
+      zsh, in ~/.zshrc after compinit:    eval "$(biokey completion zsh)"
+      fish, in config.fish:               biokey completion fish | source
+    """
+    return shell_complete(biokey, {}, "biokey", COMPLETING, f"{shell}_source")

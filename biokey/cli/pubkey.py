@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from biokey.cli import common
+import click
+
+from biokey.cli import options, streams
+from biokey.cli.access import Access, unlock_options
 from biokey.errors import BiokeyError
 from biokey.integrations import formats
 from biokey.keystore.contents import clean_name
 from biokey.keystore.format import DEFAULT_LABEL
+from biokey.keystore.store import Keystore
 
 if TYPE_CHECKING:
-    from biokey.keystore.store import Keystore
     from biokey.keystore.unlocked import Unlocked
 
+label_option = click.option(
+    "--label",
+    default=DEFAULT_LABEL,
+    metavar="LABEL",
+    callback=lambda context, parameter, text: clean_name(text, "label"),
+    help=f"which key; each label gives an unrelated one (default: {DEFAULT_LABEL})",
+)
 
-def label(text: str) -> str:
-    return clean_name(text, "label")
 
-
-def add_label_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--label",
-        default=DEFAULT_LABEL,
-        type=label,
-        help="which key; each label gives an unrelated one (default: %(default)s)",
+def format_options(table: dict[str, tuple[str, ...]]) -> options.Decorator:
+    return options.stack(
+        click.option(
+            "--format", type=click.Choice(table), help="default: the first that holds the type"
+        ),
+        click.option(
+            "--type",
+            "kind",
+            type=click.Choice(formats.KINDS),
+            help="default: x25519 for age, and otherwise ed25519",
+        ),
+        label_option,
     )
-
-
-def add_format_options(parser: ArgumentParser, table: dict[str, tuple[str, ...]]) -> None:
-    parser.add_argument("--format", choices=table, help="default: the first that holds the type")
-    parser.add_argument(
-        "--type", choices=formats.KINDS, help="default: x25519 for age, and otherwise ed25519"
-    )
-    add_label_option(parser)
 
 
 def known_public_key(store: Keystore, kind: str, label: str) -> bytes:
@@ -57,24 +61,24 @@ def record_public_key(unlocked: Unlocked, kind: str, label: str) -> bytes:
     return public
 
 
-def configure_pubkey(parser: ArgumentParser) -> None:
-    add_format_options(parser, formats.PUBLIC)
-    common.add_unlock_options(parser)
-    parser.epilog = """\
-This needs no handwriting, except once for each new label and for ML-DSA.
+@options.command()
+@format_options(formats.PUBLIC)
+@unlock_options
+def pubkey_command(access: Access, format: str | None, kind: str | None, label: str) -> None:
+    """Print a public key.
 
-examples:
-  biokey pubkey > id_biokey.pub
-  biokey pubkey --format age
-  biokey pubkey --format age-identity > identity.txt    (for age -d -i; holds no secret)
-  biokey pubkey --format pem --type ml-dsa-65"""
+    This needs no handwriting, except once for each new label and for ML-DSA.
 
-
-def run_pubkey(args: Namespace) -> None:
-    name, kind = formats.choose(formats.PUBLIC, args.format, args.type)
-    store = common.open_keystore(args)
-    public = store.public_key(kind, args.label)
+    \b
+    examples:
+      biokey pubkey > id_biokey.pub
+      biokey pubkey --format age
+      biokey pubkey --format age-identity > identity.txt    (for age -d -i; holds no secret)
+      biokey pubkey --format pem --type ml-dsa-65
+    """
+    format, kind = formats.choose(formats.PUBLIC, format, kind)
+    public = access.store.public_key(kind, label)
     if public is None:
-        with common.unlock(args, f"Derive the public key {args.label!r}", store) as unlocked:
-            public = record_public_key(unlocked, kind, args.label)
-    print(formats.public_key(public, name, kind, args.label), end="")
+        with access.unlock(f"Derive the public key {label!r}") as unlocked:
+            public = record_public_key(unlocked, kind, label)
+    streams.echo(formats.public_key(public, format, kind, label), end="")

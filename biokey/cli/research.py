@@ -1,65 +1,104 @@
 """What the research commands share: their options, the progress line and the output."""
 
-from __future__ import annotations
-
-import argparse
-import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
+from importlib import import_module
+
+import click
 
 from biokey.analysis.parallel import Runner, cores, process_pool
-from biokey.errors import InvalidArgument
+from biokey.cli import options, streams, terminal
 
 
-def positive(text: str) -> int:
-    """An argparse type: a whole number above 0."""
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-    return int(text)
+@dataclass
+class Work:
+    """How the work is run."""
+
+    jobs: int | None
+    quiet: bool
+
+    @contextmanager
+    def runner(self) -> Iterator[Runner]:
+        progress = None if self.quiet else _show_progress
+        jobs = min(self.jobs or cores(), 4 * cores())
+        if jobs == 1:
+            yield Runner(None, progress)
+        else:
+            with process_pool(jobs) as pool:
+                yield Runner(pool, progress)
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--jobs", type=positive, metavar="N", help="processes to use (default: one per core)"
+@dataclass
+class Publication:
+    """Where the results go."""
+
+    json: bool
+    report: str | None
+    force: bool
+
+    def __post_init__(self) -> None:
+        if self.report:  # A missing extra stops the command before the work, not after it.
+            import_module("biokey.analysis.report.charts")
+
+    def publish(self, results: object, text: Callable[[], str], page: Callable[[], str]) -> None:
+        if self.report != "-":
+            if self.json:
+                streams.echo_json(results)
+            else:
+                streams.echo(text())
+        if self.report:
+            streams.write_output(self.report, page(), force=self.force)
+
+
+work_options = options.bundle(
+    "work",
+    Work,
+    click.option(
+        "--jobs", type=options.POSITIVE, metavar="N", help="processes (default: one per core)"
+    ),
+    click.option("--quiet", is_flag=True, help="show no progress"),
+)
+
+# These give a command the arguments `corpus`, `kinds`, `publication` and `work`.
+research_options = options.stack(
+    click.argument("corpus", type=options.INPUT, help="a folder of many writers' samples"),
+    click.option(
+        "--kinds",
+        metavar="A,B",
+        callback=options.comma_list,
+        help="use only these kinds of writing",
+    ),
+    options.bundle(
+        "publication",
+        Publication,
+        click.option("--json", is_flag=True, help="print the results as JSON"),
+        click.option(
+            "--report",
+            type=options.OUTPUT,
+            metavar="FILE.html",
+            help="also write a page of charts and tables",
+        ),
+        options.force,
+    ),
+    work_options,
+)
+
+
+def profile_option(default: str) -> options.Decorator:
+    return click.option(
+        "--profile",
+        type=options.INPUT,
+        metavar="NAME|FILE",
+        help=f"a built-in profile's name, or a profile file (default: {default})",
     )
-    parser.add_argument("--quiet", action="store_true", help="show no progress")
-
-
-def add_research_options(parser: argparse.ArgumentParser) -> None:
-    """CORPUS, --json, --report, --jobs and --quiet."""
-    parser.add_argument("corpus", metavar="CORPUS", help="a folder of many writers' samples")
-    parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    parser.add_argument(
-        "--report", type=Path, metavar="FILE.html", help="also write a page of charts and tables"
-    )
-    add_run_options(parser)
-
-
-@contextmanager
-def open_runner(args: argparse.Namespace) -> Iterator[Runner]:
-    """The runner that the options ask for."""
-    report = getattr(args, "report", None)
-    if report and (report.is_dir() or not report.parent.is_dir()):  # Before the work, not after.
-        raise InvalidArgument(f"cannot write the report to {report}: name a file in a folder")
-    progress = None if args.quiet else _show_progress
-    jobs = min(args.jobs or cores(), 4 * cores())
-    if jobs == 1:
-        yield Runner(None, progress)
-    else:
-        with process_pool(jobs) as pool:
-            yield Runner(pool, progress)
-
-
-def print_json(results: object) -> None:
-    print(json.dumps(results, indent=2, allow_nan=False))
 
 
 def _show_progress(stage: str, done: int, total: int) -> None:
     if sys.stderr.isatty():
         # The cursor goes back to the start, so that an error overwrites the line.
-        line = "" if done == total else f"{stage} {done}/{total}"
-        print(f"\x1b[K{line}", end="\r", file=sys.stderr, flush=True)
+        line = "" if done == total else terminal.printable(f"{stage} {done}/{total}")
+        terminal.control(f"\x1b[K{line}\r")
     elif done and 4 * done // total > 4 * (done - 1) // total and stage != "reading":
-        print(f"{stage} {done}/{total}", file=sys.stderr, flush=True)
+        terminal.say(f"{stage} {done}/{total}")

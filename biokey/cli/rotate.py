@@ -1,79 +1,114 @@
-"""`biokey rotate`."""
+"""`biokey passphrase` and `biokey rotate`: replacing what a keystore is locked with."""
 
-from argparse import ArgumentParser, Namespace
+import click
 
-from biokey.cli import common, enrolling
-from biokey.cli.parser import add_actions
-from biokey.cli.passphrase import add_every_slot_options, open_every_slot, report_removed
-from biokey.errors import BiokeyError
-
-EXAMPLES = """\
-examples:
-  biokey rotate device-secret
-  biokey rotate device-secret --to /media/stick/biokey-secret
-  biokey rotate root"""
+from biokey.cli import enrolling, options, terminal
+from biokey.cli.access import Access, backup_notice, keystore_options, unlock_options
+from biokey.cli.enrolling import NewPassphrase
+from biokey.cli.terminal import say
+from biokey.cli.unlocking import open_every_slot
+from biokey.errors import BiokeyError, InvalidArgument
+from biokey.keystore.devices import MachineStore
+from biokey.keystore.unlocked import OLD_PHRASE
 
 ROOT_WARNING = """\
 A new root changes every derived key: SSH, age, wallet and symmetric. Funds stay at the old
 addresses, and files stay encrypted to the old keys, until you move them."""
 
+_remove_others_option = click.option(
+    "--remove-others", is_flag=True, help="remove the slots that you give no handwriting for"
+)
 
-def configure_rotate(parser: ArgumentParser) -> None:
-    parser.epilog = EXAMPLES
-    device, root = add_actions(
-        parser,
-        device_secret="replace the device secret: no handwriting, and no key changes",
-        root="after a leaked phrase, move the secrets to a new root: every key changes",
+
+@options.command()
+@enrolling.new_passphrase_options("--new-passphrase-file")
+@_remove_others_option
+@unlock_options
+def passphrase_command(access: Access, new_passphrase: NewPassphrase, remove_others: bool) -> None:
+    """Set, change or remove the passphrase.
+
+    Each slot is rewritten, which takes one sample of each of its writings. No key changes.
+
+    \b
+    examples:
+      biokey passphrase
+      biokey passphrase --ink tablet.csv --ink phone.csv --new-passphrase-file new.txt
+      biokey passphrase --no-passphrase
+    """
+    had_one = access.store.has_passphrase
+    if not (new_passphrase.file or new_passphrase.none or terminal.interactive()):
+        raise InvalidArgument("give --new-passphrase-file, or --no-passphrase to remove it")
+    with open_every_slot(
+        access, "Change the passphrase", remove_others=remove_others, every_writing=True
+    ) as unlocked:
+        removed, new = unlocked.unopened_slots, new_passphrase.read()
+        unlocked.change_passphrase(new, passphrase_bits=new_passphrase.bits, remove_unopened=True)
+    access.done(
+        f"The keystore now has {'the new' if new else 'no'} passphrase. No key has changed."
     )
-    either = device.add_mutually_exclusive_group()
-    either.add_argument("--to", metavar="FILE", help="keep the new secret in this new file")
-    either.add_argument(
-        "--to-default", action="store_true", help="keep it in the keychain, or the private folder"
-    )
-    common.add_keystore_options(device)
-    root.epilog = ROOT_WARNING
-    enrolling.add_phrase_option(root)
-    add_every_slot_options(root)
+    _report_removed(removed)
+    enrolling.old_copy_notice("the old passphrase" if had_one else "handwriting and no passphrase")
 
 
-def run_rotate(args: Namespace) -> None:
-    (_rotate_root if args.action == "root" else _rotate_device_secret)(args)
+@options.group()
+def rotate_command() -> None:
+    """Replace the device secret, or move to a new root.
+
+    \b
+    examples:
+      biokey rotate device-secret
+      biokey rotate device-secret --to /media/stick/biokey-secret
+      biokey rotate root
+    """
 
 
-def _rotate_device_secret(args: Namespace) -> None:
-    from biokey.keystore.devices import MachineStore
-
-    store = common.open_keystore(args)
-    store.rotate_device_secret(MachineStore() if args.to_default else args.to)
-    common.say(f"New device secret: {store.device_secret_place}")
-    common.say("The old one is deleted. No key has changed.")
-    if args.to:
-        common.say("From now on, name that file with --device-secret or BIOKEY_DEVICE_SECRET.")
-    common.say(
+@rotate_command.command("device-secret")
+@click.option("--to", type=options.PLACE, help="keep the new secret in this new file")
+@click.option("--to-default", is_flag=True, help="keep it in the keychain, or the private folder")
+@keystore_options
+def rotate_device_secret(access: Access, to: str | None, to_default: bool) -> None:
+    """Replace the device secret: no handwriting, and no key changes."""
+    options.exclusive(to=to, to_default=to_default)
+    store = access.store
+    store.rotate_device_secret(MachineStore() if to_default else to)
+    say(f"New device secret: {store.device_secret_place}")
+    say("The old one is deleted. No key has changed.")
+    if to:
+        say("From now on, name that file with --device-secret or BIOKEY_DEVICE_SECRET.")
+    say(
         "An old copy of the file now opens only with the recovery phrase, or with handwriting\n"
         "and a copy of the old device secret. Make a new backup."
     )
 
 
-def _rotate_root(args: Namespace) -> None:
-    from biokey.keystore.unlocked import OLD_PHRASE
-
-    store = common.open_keystore(args)
+@rotate_command.command("root", epilog=ROOT_WARNING)
+@enrolling.phrase_option
+@_remove_others_option
+@unlock_options
+def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) -> None:
+    """After a leaked phrase, move the secrets to a new root: every key changes."""
+    store = access.store
     old = OLD_PHRASE + store.fingerprint
-    if common.interactive() and not common.confirm(f"{ROOT_WARNING}\nGo on?"):
+    if terminal.interactive() and not terminal.confirm(f"{ROOT_WARNING}\nGo on?"):
         raise BiokeyError("cancelled: nothing was changed")
+    reason = "Move to a new root, which changes every key"
     with (
-        enrolling.phrase_delivery(store.disk, args.phrase_file) as deliver,
-        open_every_slot(args, store, "Move to a new root, which changes every key") as unlocked,
+        enrolling.phrase_delivery(store.disk, phrase_file) as deliver,
+        open_every_slot(access, reason, remove_others=remove_others) as unlocked,
     ):
         removed = unlocked.unopened_slots
         unlocked.rotate_root(remove_unopened=True, on_phrase=deliver)
-        common.say(f"Moved to the new root {store.fingerprint}, under a new device secret.")
-        report_removed(removed)
-        common.say(ROOT_WARNING)
-        common.say(f"The old phrase, for 'biokey recover', is now the stored secret {old}.")
-        common.say(
+        say(f"Moved to the new root {store.fingerprint}, under a new device secret.")
+        _report_removed(removed)
+        say(ROOT_WARNING)
+        say(f"The old phrase, for 'biokey recover', is now the stored secret {old}.")
+        say(
             "It still gives the old keys, and every secret in an old copy of the file: change\n"
             "those secrets where they are used."
         )
-        common.backup_notice(store)
+        backup_notice(store)
+
+
+def _report_removed(names: list[str]) -> None:
+    if names:
+        say(f"Removed slots: {', '.join(names)}. 'biokey slot add' enrolls them again.")

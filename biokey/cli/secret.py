@@ -1,82 +1,113 @@
-"""`biokey secret`: named secrets, such as an existing seed or key."""
-
-from __future__ import annotations
+"""`biokey derive` and `biokey secret`: secrets that the root gives, and secrets that it keeps."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from base64 import b64encode
 
-from biokey import files
-from biokey.cli import common
-from biokey.cli.parser import add_actions
+import click
+
+from biokey.cli import options, streams
+from biokey.cli.access import Access, backup_notice, keystore_options, unlock_options
 from biokey.errors import InvalidArgument
-
-EXAMPLES = """\
-examples:
-  biokey secret set api-token                 type it, without echo
-  biokey secret set old-key --from key.pem
-  biokey secret get api-token
-
-Stored secrets live in the keystore's file alone, so back it up."""
+from biokey.extractor.keys import Keys
+from biokey.extractor.strength import Strength
+from biokey.keystore.contents import MAX_SECRET, clean_name
+from biokey.keystore.errors import NoSuchSecret
 
 
-def configure_secret(parser: ArgumentParser) -> None:
-    parser.epilog = EXAMPLES
-    listing, put, get, remove = add_actions(
-        parser,
-        list="print the names, without handwriting",
-        set="store a secret, from standard input or a file",
-        get="print a secret",
-        remove="remove a secret",
-    )
-    common.add_keystore_options(listing)
-    put.add_argument("--from", dest="source", metavar="FILE", help="read the secret here")
-    put.add_argument("--force", action="store_true", help="replace a secret of this name")
-    get.add_argument("-o", "--output", metavar="FILE", help="write it to this new private file")
-    for action in (put, get, remove):
-        action.add_argument("name", metavar="NAME", help="the secret's name")
-        common.add_unlock_options(action)
+@options.command()
+@click.argument("labels", nargs=-1, required=True, metavar="LABEL...", help="each has its own key")
+@click.option("--length", default=32, metavar="BYTES", help="default: 32")
+@click.option(
+    "--format", type=click.Choice(["hex", "base64", "raw"]), default="hex", help="default: hex"
+)
+@unlock_options
+def derive_command(access: Access, labels: tuple[str, ...], length: int, format: str) -> None:
+    """Print a symmetric key.
 
-
-def run_secret(args: Namespace) -> None:
-    from biokey.keystore.contents import MAX_SECRET, clean_name
-    from biokey.keystore.errors import NoSuchSecret
-
-    store = common.open_keystore(args)
-    if args.action == "list":
-        sys.stdout.writelines(f"{name}\n" for name in sorted(store.secret_names))
-        return
-    name = clean_name(args.name, "secret's name")
-    if args.action == "set":
-        if name in store.secret_names and not args.force:
-            raise InvalidArgument(f"a secret named {name!r} exists already: --force replaces it")
-        if args.source in (None, "-"):
-            value = common.read_hidden(f"Secret {name!r}: ", MAX_SECRET)
+    \b
+    example:
+      biokey derive backups --ink sample.csv
+    """
+    if format == "raw" and sys.stdout.isatty():
+        raise InvalidArgument("raw bytes would garble the terminal: redirect the output")
+    for label in labels:  # Refuse a bad label or length before anyone writes.
+        Keys(bytes(32), Strength(0)).symmetric(label, length)
+    with access.unlock(f"Derive the key {', '.join(map(repr, labels))}") as unlocked:
+        keys = [unlocked.keys.symmetric(label, length) for label in labels]
+    for key in keys:
+        if format == "raw":
+            streams.write_output(None, key)
         else:
-            value = files.read_limited(args.source, MAX_SECRET, "a secret")
-        if not value:  # Most likely the command before it in the pipe has failed.
-            raise InvalidArgument("the secret is empty: give it on standard input, or with --from")
-        with common.unlock(args, f"Store the secret {name!r}", store) as unlocked:
-            unlocked.put_secret(name, value, replace=args.force)
-        common.backup_notice(store)
-    elif name not in store.secret_names:
+            streams.echo(key.hex() if format == "hex" else b64encode(key).decode())
+
+
+@options.group()
+def secret_command() -> None:
+    """Store and fetch named secrets, such as an existing seed or key.
+
+    Stored secrets live in the keystore's file alone, so back it up.
+
+    \b
+    examples:
+      biokey secret set api-token                 type or paste it, without echo
+      biokey secret set old-key --from key.pem
+      biokey secret get api-token
+    """
+
+
+_name_argument = click.argument("name", help="the secret's name")
+
+
+@secret_command.command("list")
+@keystore_options
+def list_secrets(access: Access) -> None:
+    """Print the names, without handwriting."""
+    streams.echo("".join(f"{name}\n" for name in sorted(access.store.secret_names)), end="")
+
+
+@secret_command.command("set")
+@_name_argument
+@click.option("--from", "source", type=options.INPUT, help="read the secret here")
+@click.option("--force", is_flag=True, help="replace a secret of this name")
+@unlock_options
+def set_secret(access: Access, name: str, source: str | None, force: bool) -> None:
+    """Store a secret, from standard input or a file."""
+    name = clean_name(name, "secret's name")
+    if name in access.store.secret_names and not force:
+        raise InvalidArgument(f"a secret named {name!r} exists already: --force replaces it")
+    value = streams.read_secret(source, f"Secret {name!r}: ", MAX_SECRET, "a secret")
+    if not value:  # Most likely the command before it in the pipe has failed.
+        raise InvalidArgument("the secret is empty: give it on standard input, or with --from")
+    with access.unlock(f"Store the secret {name!r}") as unlocked:
+        unlocked.put_secret(name, value, replace=force)
+    lines = len(value.splitlines())
+    access.done(f"Stored {name!r}: {len(value):,} bytes{f' in {lines:,} lines' * (lines > 1)}.")
+    backup_notice(access.store)
+
+
+@secret_command.command("get")
+@_name_argument
+@options.output()
+@unlock_options
+def get_secret(access: Access, name: str, output: str | None, force: bool) -> None:
+    """Print a secret."""
+    name = _existing(access, name)
+    with access.unlock(f"Reveal the secret {name!r}") as unlocked:
+        streams.write_output(output, unlocked.get_secret(name), force=force)
+
+
+@secret_command.command("remove")
+@_name_argument
+@unlock_options
+def remove_secret(access: Access, name: str) -> None:
+    """Remove a secret."""
+    name = _existing(access, name)
+    with access.unlock(f"Remove the secret {name!r}") as unlocked:
+        unlocked.delete_secret(name)
+    access.done(f"Removed {name!r}. Old copies of the file still hold it.")
+
+
+def _existing(access: Access, name: str) -> str:
+    if (name := clean_name(name, "secret's name")) not in access.store.secret_names:
         raise NoSuchSecret(f"no secret is named {name!r}: see 'biokey secret list'")
-    elif args.action == "remove":
-        with common.unlock(args, f"Remove the secret {name!r}", store) as unlocked:
-            unlocked.delete_secret(name)
-        common.say(f"Removed {name!r}. Old copies of the file still hold it.")
-    else:
-        if args.output:
-            files.refuse_existing(args.output)
-        with common.unlock(args, f"Reveal the secret {name!r}", store) as unlocked:
-            _emit(unlocked.get_secret(name), args.output)
-
-
-def _emit(value: bytes, output: str | None) -> None:
-    if output:
-        files.write_private(output, value)
-    elif not sys.stdout.isatty():
-        sys.stdout.buffer.write(value)
-    elif (text := value.decode(errors="surrogateescape")) and "".join(text.split()).isprintable():
-        print(text.rstrip("\n"))
-    else:
-        raise InvalidArgument("this secret is not plain text: redirect the output, or pass -o")
+    return name

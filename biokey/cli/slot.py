@@ -1,43 +1,87 @@
 """`biokey slot`: the ways into a keystore."""
 
-from __future__ import annotations
-
 import os
-from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
-from biokey.cli import common, enrolling
-from biokey.cli.parser import add_actions
+import click
+
+from biokey.cli import enrolling, options, streams
+from biokey.cli.access import Access, keystore_options, unlock_options
+from biokey.cli.enrolling import NewSlot
 from biokey.errors import InvalidArgument
+from biokey.keystore.store import SlotInfo
+from biokey.keystore.unlocked import Unlocked
 
-if TYPE_CHECKING:
-    from biokey.keystore.store import Keystore, SlotInfo
-
-EXAMPLES = """\
-examples:
-  biokey slot add phone                   unlock, then write on the other device
-  biokey slot add word word*.csv --ink sample.csv
-  biokey slot reenroll main new*.csv --ink sample.csv
-  biokey slot remove phone
-
-No key changes. If no slot opens any more, run 'biokey recover'."""
+_name_argument = click.argument("name", metavar="SLOT", help="the slot's name")
 
 
-def configure_slot(parser: ArgumentParser) -> None:
-    parser.epilog = EXAMPLES
-    listing, add, reenroll, remove = add_actions(
-        parser,
-        list="print the slots, without handwriting",
-        add="enroll one more way in: a second tablet, a finger, a new secret word",
-        reenroll="replace a slot's handwriting",
-        remove="remove a slot, unless it is the last",
-    )
-    common.add_keystore_options(listing)
-    for action in (add, reenroll, remove):
-        action.add_argument("name", metavar="SLOT", help="the slot's name")
-        if action is not remove:
-            enrolling.add_sample_options(action)
-        common.add_unlock_options(action)
+@options.group()
+def slot_command() -> None:
+    """List, add, re-enroll and remove handwriting.
+
+    No key changes. If no slot opens any more, run 'biokey recover'.
+
+    \b
+    examples:
+      biokey slot add phone                   unlock, then write on the other device
+      biokey slot add word word*.csv --ink sample.csv
+      biokey slot reenroll main new*.csv --ink sample.csv
+      biokey slot remove phone
+    """
+
+
+@slot_command.command("list")
+@keystore_options
+def list_slots(access: Access) -> None:
+    """Print the slots, without handwriting."""
+    for slot in access.store.slots:
+        streams.echo(f"{slot.name}\t{describe(slot)}")
+
+
+@slot_command.command("add")
+@_name_argument
+@enrolling.new_slot_options
+@unlock_options
+def add_slot(access: Access, name: str, new_slot: NewSlot) -> None:
+    """Enroll one more way in: a second tablet, a finger, a new secret word."""
+    if os.path.isfile(name) and new_slot.files:
+        raise InvalidArgument(f"{name} is a file: give the slot's name before the samples")
+    name = access.store.check_new_slot(name)
+    source = new_slot.source(access, f"Enroll the slot {name!r}")
+    with access.unlock(f"Unlock, to add the slot {name!r}") as unlocked:
+        unlocked.add_slot(name, source, **new_slot.settings)
+        _report(access, unlocked, name)
+
+
+@slot_command.command("reenroll")
+@_name_argument
+@enrolling.new_slot_options
+@unlock_options
+def reenroll_slot(access: Access, name: str, new_slot: NewSlot) -> None:
+    """Replace a slot's handwriting."""
+    old = access.store.slot(name)
+    new_slot.profile = new_slot.profile or access.store.slot_profile(old.name)
+    named = {file.partition("=")[0] for file in new_slot.files if "=" in file}
+    if not new_slot.writings and named <= set(old.writings):
+        new_slot.writings, new_slot.require = old.writings, new_slot.require or old.require
+    source = new_slot.source(access, f"Enroll the slot {old.name!r}")
+    with access.unlock(f"Unlock, to re-enroll the slot {old.name!r}") as unlocked:
+        unlocked.reenroll(old.name, source, **new_slot.settings)
+        _report(access, unlocked, old.name)
+    enrolling.old_copy_notice("the earlier handwriting")
+
+
+@slot_command.command("remove")
+@_name_argument
+@unlock_options
+def remove_slot(access: Access, name: str) -> None:
+    """Remove a slot, unless it is the last."""
+    name = access.store.check_removal(name)
+    if not (access.slot or access.ink):  # The pad proves a slot that stays.
+        access.slot = next(slot.name for slot in access.store.slots if slot.name != name)
+    with access.unlock(f"Unlock, to remove the slot {name!r}") as unlocked:
+        unlocked.remove_slot(name)
+    access.done(f"Removed the slot {name!r}.")
+    enrolling.old_copy_notice("its handwriting")
 
 
 def describe(slot: SlotInfo) -> str:
@@ -46,40 +90,6 @@ def describe(slot: SlotInfo) -> str:
     return f"{share}{', '.join(slot.writings)} (profile {slot.profile_name})"
 
 
-def run_slot(args: Namespace) -> None:
-    store = common.open_keystore(args)
-    if args.action == "list":
-        for slot in store.slots:
-            print(f"{slot.name}\t{describe(slot)}")
-    elif args.action == "remove":
-        name = store.check_removal(args.name)
-        if not (args.slot or common.ink_files(args.ink)):  # The pad proves a slot that stays.
-            args.slot = next(slot.name for slot in store.slots if slot.name != name)
-        with common.unlock(args, f"Unlock, to remove the slot {name!r}", store) as unlocked:
-            unlocked.remove_slot(name)
-        common.say(f"Removed the slot {name!r}.")
-        enrolling.old_copy_notice("its handwriting")
-    else:
-        _enroll(args, store)
-
-
-def _enroll(args: Namespace, store: Keystore) -> None:
-    adding, writings = args.action == "add", None
-    if adding:
-        if os.path.isfile(args.name) and args.files:
-            raise InvalidArgument(f"{args.name} is a file: give the slot's name before the samples")
-        name = store.check_new_slot(args.name)
-    else:
-        old = store.slot(args.name)
-        name, args.profile = old.name, args.profile or store.slot_profile(old.name)
-        named = {file.partition("=")[0] for file in args.files if "=" in file}
-        if not args.writing and named <= set(old.writings):
-            writings, args.require = old.writings, args.require or old.require
-    source = enrolling.sample_source(args, f"Enroll the slot {name!r}", writings)
-    with common.unlock(args, f"Unlock, to {args.action} the slot {name!r}", store) as unlocked:
-        enroll = unlocked.add_slot if adding else unlocked.reenroll
-        enroll(name, source, **enrolling.slot_options(args))
-        common.say(f"Slot {name!r}: {describe(store.slot(name))}. No key has changed.")
-        enrolling.report_strength(unlocked.keys.strength)
-    if not adding:
-        enrolling.old_copy_notice("the earlier handwriting")
+def _report(access: Access, unlocked: Unlocked, name: str) -> None:
+    access.done(f"Slot {name!r}: {describe(access.store.slot(name))}. No key has changed.")
+    enrolling.report_strength(unlocked.keys.strength)

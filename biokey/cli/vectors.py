@@ -1,36 +1,41 @@
 """`biokey vectors verify`: run test vectors against this installation."""
 
-from __future__ import annotations
-
-import argparse
-import sys
 from pathlib import Path
 
+import click
 
-def configure_vectors(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    verify = actions.add_parser("verify", help="run the packaged vectors, or someone else's")
-    verify.add_argument(
-        "path", nargs="?", type=Path, metavar="PATH", help="a file of vectors, or a folder of them"
-    )
-    parser.epilog = verify.epilog = (
-        "Exit status: 0 all passed, 1 a case failed or none ran, 2 a file cannot be read.\n\n"
-        "examples:\n  biokey vectors verify\n  biokey vectors verify theirs.json"
-    )
+from biokey.cli import options, streams, terminal
+from biokey.vectors.verify import verify
 
 
-def run_vectors(args: argparse.Namespace) -> int:
-    from biokey.analysis.report.page import printable
-    from biokey.vectors.verify import verify
+@options.group()
+def vectors_command() -> None:
+    """Check test vectors."""
 
+
+@vectors_command.command("verify")
+@click.argument(
+    "path", required=False, type=options.INPUT, help="a file of vectors, or a folder of them"
+)
+def verify_vectors(path: str | None) -> int:
+    """Run the packaged vectors, or someone else's.
+
+    Exit status: 0 all passed, 1 a case failed or none ran, 2 a file cannot be read.
+
+    \b
+    examples:
+      biokey vectors verify
+      biokey vectors verify theirs.json
+    """
     ran = failed = 0
-    for file, case, comment, stage, problem in verify(args.path):
+    for file, case, comment, stage, problem in verify(Path(path) if path else None):
         ran += 1
         if problem:
             failed += 1
-            print(printable(f"FAIL {file} case {case} ({comment}), stage {stage}: {problem}"))
+            line = f"FAIL {file} case {case} ({comment}), stage {stage}: {problem}"
+            streams.echo(terminal.printable(line, keep=""))
     if not ran:
-        print("biokey: no case ran", file=sys.stderr)
+        terminal.say("biokey: no case ran")
         return 1
-    print(f"{ran - failed} of {ran} cases passed")
+    streams.echo(f"{ran - failed} of {ran} cases passed")
     return 1 if failed else 0

@@ -5,12 +5,13 @@ import shlex
 import subprocess
 import sys
 
+import click
 import pexpect
 import pytest
 
 import biokey
-from biokey.cli.commands import TABLE
-from biokey.cli.parser import load
+from biokey.cli.main import TABLE
+from biokey.cli.main import biokey as root
 from tests.keystore.helpers import BIOKEY, create, need, run
 
 
@@ -24,25 +25,31 @@ def test_help_and_version(cli):
 def test_help_imports_nothing_heavy():
     code = "import sys; from biokey.cli.main import main; main(['-h']); print(*sys.modules)"
     loaded = run(sys.executable, "-c", code).text.splitlines()[-1].split()
-    assert not {"numpy", "cryptography", "argparse"} & set(loaded)
+    assert not {"numpy", "cryptography"} & set(loaded)
 
 
-@pytest.mark.parametrize("name", TABLE)
-def test_every_argument_is_explained(cli, name):
-    parser, _ = load(name)
-    for words, each in [("", parser), *parser.actions.items()]:
-        assert cli(f"{name} {words} --help").text.startswith(f"usage: biokey {name}")
-        assert [a.dest for a in each._actions if not a.help and not a.choices] == []
+def every_command():
+    """Each command and action, with the words that run it."""
+    for name in TABLE:
+        command = root.get_command(click.Context(root), name)
+        actions = getattr(command, "commands", {"": command})
+        yield from ((f"{name} {word}".strip(), action) for word, action in actions.items())
+
+
+def test_every_argument_is_explained(cli):
+    for words, command in every_command():
+        assert cli(f"{words} --help").text.startswith(f"Usage: biokey {words}")
+        assert [param.name for param in command.params if not param.help] == [], words
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("enrol", "did you mean 'enroll'"),
+        ("enrol", "'enroll'"),
         ("--keystore x inspect", "after the command"),
         ("derive", "LABEL"),
-        ("derive k --inks a1", "did you mean --ink"),
-        ("secret get k --outptu x", "did you mean --output"),
+        ("derive k --inks a1", "'--ink'"),
+        ("secret get k --outptu x", "'--output'"),
         ("slot", "biokey slot --help"),
         ("inspect", "'biokey enroll' makes one"),
         ("inspect --keystore .", "directory"),
@@ -62,7 +69,7 @@ def test_closed_and_full_streams():
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
     command = shlex.join(BIOKEY)
-    run("sh", "-c", f"{command} secret set a <&-").refused(2, "empty")
+    run("sh", "-c", f"{command} secret set a <&-").refused(2, "closed")
     if os.path.exists("/dev/full"):
         run("sh", "-c", f"{command} inspect >/dev/full", PYTHONUNBUFFERED="").refused(2, "space")
 

@@ -1,11 +1,8 @@
 """How `[NAME=]FILE` arguments become named ink."""
 
-import subprocess
-import sys
-
 import pytest
 
-from biokey.cli.handwriting import obtain, obtain_enrollment
+from biokey.cli.handwriting import enroll_from_files, read_one_each
 from biokey.errors import InvalidArgument, OddSample
 
 THREE = ["signature", "word", "star"]
@@ -25,12 +22,12 @@ def seconds(ink):
 
 
 def unlock(files, writings, require=None):
-    inks = obtain(files, writings=writings, require=require, reason="", attempt=dict)
+    inks = read_one_each(files, writings, require or len(writings))
     return {name: seconds(ink) for name, ink in inks.items()}
 
 
 def enroll(files, writings=None, build=dict):
-    inks = obtain_enrollment(files, writings=writings, reason="", build=build, check=pytest.fail)
+    inks = enroll_from_files(files, writings or [], build)
     return {name: list(map(seconds, group)) for name, group in inks.items()}
 
 
@@ -73,9 +70,3 @@ def test_an_odd_sample_is_named_by_its_file():
 
     with pytest.raises(OddSample, match=r"b2\.csv"):
         enroll(["a*.csv", "word=b*.csv"], build=build)
-
-
-def test_importing_it_loads_neither_numpy_nor_the_pad():
-    code = "import sys, biokey.cli.handwriting; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "biokey.capture"} & set(loaded)

@@ -1,0 +1,151 @@
+"""How a command reaches the keystore: its options, opening it, and the one way to unlock it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self
+
+import click
+
+from biokey.cli import options, streams, terminal
+from biokey.errors import InvalidArgument, NoMatch
+from biokey.keystore.store import Keystore
+
+if TYPE_CHECKING:
+    from biokey.capture.pad import Pad
+    from biokey.keystore.unlocked import Unlocked
+
+Facts = Sequence[tuple[str, str]]
+
+
+@dataclass
+class Access:
+    """One request's way to the keystore. What is left out comes from the BIOKEY_ variables.
+
+    Use it in a `with` block. A pad that it opens stays open until the block ends, and then shows
+    the error that ended it, or else `outcome`. Commands get one that is already in such a block.
+    `ask` and `announce` stand in for the terminal's passphrase prompt and messages.
+    """
+
+    keystore: str | None = None
+    device_secret: str | None = None
+    fingerprint: str | None = None
+    ink: Sequence[str] = ()
+    slot: str | None = None
+    passphrase_file: str | None = None
+    ask: Callable[[str], str] | None = None
+    announce: Callable[[str], None] | None = None
+
+    outcome: str | None = field(default=None, init=False)
+    _pad: Pad | None = field(default=None, init=False)
+    _closing: ExitStack = field(default_factory=ExitStack, init=False)
+
+    def __post_init__(self) -> None:
+        from_variable = os.environ.get("BIOKEY_INK", "").split(os.pathsep)
+        self.ink = list(self.ink or filter(None, from_variable))
+        self.passphrase_file = self.passphrase_file or os.environ.get("BIOKEY_PASSPHRASE_FILE")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._pad and self.outcome:
+            self._pad.outcome = self.outcome
+        self._pad = None
+        self._closing.__exit__(*error)
+
+    @functools.cached_property
+    def store(self) -> Keystore:
+        """The keystore, locked."""
+        return Keystore(
+            self.keystore, device_secret=self.device_secret, fingerprint=self.fingerprint
+        )
+
+    def unlock(self, reason: str, facts: Facts = ()) -> Unlocked:
+        """Unlock from ink files, or else on the pad, which shows `reason` and `facts`."""
+        # Handwriting needs numpy, which commands such as `pubkey` must start without.
+        unlocked: Unlocked = import_module("biokey.cli.unlocking").unlock(self, reason, facts)
+        return unlocked
+
+    def pad(self, make: Callable[..., Pad], reason: str, facts: Facts = ()) -> Pad:
+        """The request's one pad, so that all its steps share a tab."""
+        if self._pad is None:
+            self._pad = self._closing.enter_context(make(reason, announce=self.announce))
+        self._pad.reason, self._pad.facts = reason, facts
+        return self._pad
+
+    def done(self, outcome: str) -> None:
+        """Say what the command has achieved, on the terminal now and on the pad at the end."""
+        self.outcome = outcome
+        terminal.say(outcome)
+
+    def passphrase(self) -> str:
+        """The keystore's passphrase, from its file or else from the user."""
+        if not self.store.has_passphrase:
+            return ""
+        if self.passphrase_file:
+            passphrase = streams.read_passphrase(self.passphrase_file)
+        elif self.ask or sys.stderr.isatty():
+            passphrase = (self.ask or terminal.ask_line)("Passphrase: ")
+        else:
+            raise InvalidArgument("this keystore has a passphrase: give it with --passphrase-file")
+        if not passphrase:
+            raise NoMatch("this keystore needs its passphrase")
+        return passphrase
+
+
+def backup_notice(store: Keystore) -> None:
+    terminal.say(
+        f"Back up {store.path} now: the recovery phrase alone does not restore stored secrets."
+    )
+
+
+def _access_options(*decorators: options.Decorator) -> options.Decorator:
+    def decorate(function: options.Function) -> options.Function:
+        @functools.wraps(function)
+        def within_block(access: Access, **values: Any) -> Any:
+            with access:
+                return function(access=access, **values)
+
+        return options.bundle("access", Access, *decorators)(within_block)
+
+    return decorate
+
+
+_PLACES = options.stack(
+    click.option(
+        "--keystore", type=options.PLACE, help="default: $BIOKEY_KEYSTORE, or your data folder's"
+    ),
+    click.option(
+        "--device-secret",
+        type=options.PLACE,
+        help="default: $BIOKEY_DEVICE_SECRET, or the keychain, or a private file",
+    ),
+)
+_FINGERPRINT = click.option("--fingerprint", metavar="HEX", help="refuse any keystore but this one")
+_UNLOCKING = options.stack(
+    click.option(
+        "--ink",
+        multiple=True,
+        type=options.INPUT,
+        metavar="[NAME=]FILE",
+        help="a sample, once for each writing (default: $BIOKEY_INK, or write in the browser)",
+    ),
+    click.option("--slot", metavar="NAME", help="the slot to open (default: any that fits)"),
+    click.option(
+        "--passphrase-file",
+        type=options.INPUT,
+        help="read the passphrase here (default: $BIOKEY_PASSPHRASE_FILE, or ask)",
+    ),
+)
+
+# Each of these gives a command the argument `access`.
+new_keystore_options = _access_options(_PLACES)
+keystore_options = _access_options(_PLACES, _FINGERPRINT)
+unlock_options = _access_options(_UNLOCKING, _PLACES, _FINGERPRINT)

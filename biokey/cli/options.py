@@ -1,0 +1,175 @@
+"""What every command is made from: its class, the types of its files, and shared options."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from biokey.cli import streams
+
+Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
+
+
+class FileName(click.ParamType[str]):
+    """A file's name. Its role tells `Command` which checks to make before the command starts."""
+
+    name = "file"
+
+    def __init__(self, role: str) -> None:
+        self.role = role
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if value == "":
+            self.fail("the name is empty", param, ctx)
+        return str(value)
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return [CompletionItem(incomplete, type="file")]
+
+
+INPUT = FileName("input")  # A file or folder that the command reads, and no output may replace.
+OUTPUT = FileName("output")  # A file that the command writes through `streams`.
+PLACE = FileName("place")  # A file or folder that the library looks after.
+POSITIVE = click.IntRange(min=1)
+
+
+class ManyValues(click.Option):
+    """An option that takes every word up to the next option, as in `--train A B C`."""
+
+
+class Command(click.Command):
+    """A command that refuses doubtful options and unsafe outputs before it does anything."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args if ctx.resilient_parsing else self._spelled(ctx, args))
+
+    def _spelled(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The words as click takes them, with each option's value checked and set beside it."""
+        valued = {
+            name: option
+            for option in self.params
+            if isinstance(option, click.Option) and not option.is_flag
+            for name in option.opts
+        }
+        words, spelled = args[::-1], []
+        while words and words[-1] != "--":
+            word = words.pop()
+            name, equals, attached = word.partition("=")
+            if name not in valued:
+                spelled.append(word)
+                continue
+            values = [attached] if equals else []
+            many = isinstance(valued[name], ManyValues) and not equals
+            while words and not _is_option(words[-1]) and (many or not values):
+                values.append(words.pop())
+            # Most likely a shell variable that is not set. Going on would use the default.
+            if not values or "" in values:
+                ctx.fail(f"{name} needs a value, and {'it is empty' if values else 'has none'}")
+            spelled += [part for value in values for part in (name, value)]
+        return spelled + words[::-1]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for path in self._files(ctx, INPUT):
+            streams.protect(path)
+        streams.check_standard_output()
+        for path in self._files(ctx, OUTPUT):
+            streams.check_output(path, force=ctx.params.get("force", False))
+        return super().invoke(ctx)
+
+    def _files(self, ctx: click.Context, role: FileName) -> list[str]:
+        values = [ctx.params.get(param.name or "") for param in self.params if param.type is role]
+        groups = [value if isinstance(value, tuple) else (value,) for value in values]
+        return [path for group in groups for path in group if path is not None]
+
+
+def _is_option(word: str) -> bool:
+    return re.fullmatch(r"--|--?[A-Za-z][^\s=]*(=.*)?", word) is not None
+
+
+class Group(click.Group):
+    """A command with actions, as in `slot add`. If one is the default, options may come first."""
+
+    command_class = Command
+
+    def __init__(self, *args: Any, default: str | None = None, **settings: Any) -> None:
+        super().__init__(*args, **settings, no_args_is_help=False, subcommand_metavar="ACTION ...")
+        self.default = default
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if self.default and args not in (["-h"], ["--help"]) and not ctx.resilient_parsing:
+            args = self._action_first(self.default, args)
+        return super().parse_args(ctx, args)
+
+    def _action_first(self, default: str, args: list[str]) -> list[str]:
+        options = [option for action in self.commands.values() for option in action.params]
+        valued = {
+            n for o in options if isinstance(o, click.Option) and not o.is_flag for n in o.opts
+        }
+        place = 0
+        while place < len(args) and args[place].startswith("-"):
+            place += 2 if args[place] in valued else 1
+        if place >= len(args):
+            return [default, *args]
+        return [args[place], *args[:place], *args[place + 1 :]]
+
+
+def command() -> Callable[[Function], Command]:
+    """Make a command of a function. Its docstring is the help, and it may return an exit status."""
+    return click.command(cls=Command)
+
+
+def group(default: str | None = None) -> Callable[[Function], Group]:
+    return click.group(cls=Group, default=default)
+
+
+def stack(*decorators: Decorator) -> Decorator:
+    """Several options as one decorator, in the order that the help shows them."""
+    return lambda function: functools.reduce(lambda f, add: add(f), decorators[::-1], function)
+
+
+def bundle(keyword: str, holder: Any, *decorators: Decorator) -> Decorator:
+    """Options that reach the command as one argument: a `holder`, which is a dataclass of them."""
+
+    def decorate(function: Function) -> Function:
+        def probe() -> None:
+            """Stands in for a command, to learn the names that the options go by."""
+
+        names = [param.name or "" for param in click.command()(stack(*decorators)(probe)).params]
+
+        @functools.wraps(function)
+        def bundled(**values: Any) -> Any:
+            held = holder(**{name: values.pop(name) for name in names})
+            return function(**values, **{keyword: held})
+
+        return stack(*decorators)(bundled)
+
+    return decorate
+
+
+def exclusive(**given: object) -> None:
+    """Refuse options that contradict each other. Each keyword is an option's name."""
+    names = [f"--{name.replace('_', '-')}" for name, value in given.items() if value]
+    if len(names) > 1:
+        raise click.UsageError(f"give only one of {' and '.join(names)}")
+
+
+def comma_list(ctx: click.Context, param: click.Parameter, text: str | None) -> Sequence[str]:
+    """A callback for options such as `--kinds A,B`."""
+    return tuple(name.strip() for name in text.split(",")) if text else ()
+
+
+force = click.option("--force", is_flag=True, help="replace the output file if it exists")
+
+
+def output(text: str = "a new private file (default: standard output)") -> Decorator:
+    """-o and --force, as the arguments `output` and `force`."""
+    return stack(click.option("-o", "--output", type=OUTPUT, help=text), force)

@@ -1,0 +1,160 @@
+"""Talking to the user: messages that cannot steer the terminal, and prompts that lose nothing."""
+
+import os
+import re
+import select
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from getpass import getpass
+
+from biokey.errors import BiokeyError, InvalidArgument
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import termios
+
+# Seconds of silence after a line break that end an answer. The lines of a paste come faster.
+PASTE_PAUSE = 0.25
+# The most bytes that a prompt takes, unless its caller says otherwise.
+MAX_ANSWER = 4096
+
+# A terminal that is sent _MARK_PASTES puts these two codes around whatever is pasted.
+_MARK_PASTES, _UNMARK_PASTES = b"\x1b[?2004h", b"\x1b[?2004l"
+_PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
+_CTRL_D, _CTRL_U, _CTRL_W, _BACKSPACES = 4, 21, 23, (8, 127)
+
+
+def printable(text: str, keep: str = "\n\t") -> str:
+    """The text with its control characters spelled out, except those in `keep`."""
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str, end: str = "\n") -> None:
+    """Print a message, on standard error."""
+    control(printable(text) + end)
+
+
+def control(codes: str) -> None:
+    """Send the terminal control codes that are biokey's own."""
+    sys.stderr.write(codes)
+    sys.stderr.flush()
+
+
+def interactive() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str) -> bool:
+    say(f"{question} [y/N] ", end="")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def ask_line(prompt: str) -> str:
+    """One line of text, such as a passphrase, without echo."""
+    while "\n" in (answer := ask_text(prompt).strip("\n")):
+        say("That was several lines. Give one.")
+    return answer
+
+
+def ask_text(prompt: str, limit: int = MAX_ANSWER) -> str:
+    """Text without echo: one typed line, or all the lines of a paste."""
+    try:
+        return ask_bytes(prompt, limit).decode()
+    except UnicodeDecodeError:
+        raise InvalidArgument("what was typed is not UTF-8 text: set the terminal to it") from None
+
+
+def ask_bytes(prompt: str, limit: int = MAX_ANSWER) -> bytes:
+    """A single line comes without its line break. Several lines keep theirs, as a file would."""
+    answer = _read_hidden(printable(prompt), limit).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    answer = answer.rstrip(b"\n")
+    if b"\n" in answer:
+        answer += b"\n"
+    if len(answer) > limit:
+        raise InvalidArgument(f"the input has more than {limit:,} bytes")
+    return answer
+
+
+class _Typing:
+    """The keys pressed so far. The system's own line editor is off, as it cuts long lines."""
+
+    def __init__(self) -> None:
+        self.text = bytearray()
+        self.pasting = False
+
+    def press(self, key: int) -> None:
+        if self.pasting or key not in (_CTRL_D, _CTRL_U, _CTRL_W, *_BACKSPACES):
+            self.text.append(key)
+        elif key == _CTRL_D:
+            if not self.text:
+                raise BiokeyError("cancelled")
+            self.text += b"\n"
+        elif key == _CTRL_U:
+            self.text.clear()
+        elif key == _CTRL_W:
+            self.text = bytearray(re.sub(rb"\S+\s*\Z", b"", self.text))
+        else:
+            while self.text and 0x80 <= self.text.pop() < 0xC0:
+                pass  # A character's later bytes in UTF-8.
+        for mark in (_PASTE_START, _PASTE_END):
+            if self.text.endswith(mark):
+                del self.text[-len(mark) :]
+                self.pasting = mark == _PASTE_START
+
+    @property
+    def may_be_whole(self) -> bool:
+        """After a line break, but not within a paste, or within a key that has an end line."""
+        if self.pasting or not self.text.endswith((b"\r", b"\n")):
+            return False
+        return not self.text.startswith(b"-----BEGIN") or b"-----END" in self.text
+
+
+if sys.platform == "win32":
+
+    def _read_hidden(prompt: str, limit: int) -> bytes:
+        lines = [getpass(prompt)]
+        while msvcrt.kbhit():
+            lines.append(getpass(""))
+        return "\n".join(lines).encode(errors="surrogatepass")
+
+else:
+
+    def _read_hidden(prompt: str, limit: int) -> bytes:
+        typing, overflowed = _Typing(), False
+        with _hidden_terminal() as tty:
+            os.write(tty, prompt.encode(sys.stderr.encoding, "backslashreplace"))
+            while select.select([tty], [], [], PASTE_PAUSE if typing.may_be_whole else None)[0]:
+                if not (keys := os.read(tty, 65536)):
+                    raise BiokeyError("cancelled: the terminal has gone")
+                for key in keys:
+                    typing.press(key)
+                # Read on past the limit, or the rest of the paste would go to the shell.
+                if len(typing.text) > 2 * limit + MAX_ANSWER:
+                    overflowed = True
+                    del typing.text[: -len(_PASTE_END)]
+        if overflowed:
+            raise InvalidArgument(f"the input has more than {limit:,} bytes")
+        return bytes(typing.text)
+
+    @contextmanager
+    def _hidden_terminal() -> Iterator[int]:
+        """The user's terminal, even if standard input is a pipe, without echo or line editing."""
+        try:
+            tty = os.open("/dev/tty", os.O_RDWR)
+        except OSError:  # The process has a terminal, but does not count as its owner.
+            tty = os.dup(0 if os.isatty(0) else 2)
+        before, hidden = termios.tcgetattr(tty), termios.tcgetattr(tty)
+        hidden[0] &= ~termios.ICRNL
+        hidden[3] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN)
+        hidden[6][termios.VMIN], hidden[6][termios.VTIME] = 1, 0
+        marks = os.environ.get("TERM", "dumb") != "dumb"
+        try:
+            termios.tcsetattr(tty, termios.TCSAFLUSH, hidden)
+            os.write(tty, _MARK_PASTES if marks else b"")
+            yield tty
+        finally:
+            termios.tcsetattr(tty, termios.TCSAFLUSH, before)
+            os.write(tty, (_UNMARK_PASTES if marks else b"") + b"\n")
+            os.close(tty)
