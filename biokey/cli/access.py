@@ -68,7 +68,10 @@ class Access:
         )
 
     def unlock(self, reason: str, facts: Facts = ()) -> Unlocked:
-        """Unlock from ink files, or else on the pad, which shows `reason` and `facts`."""
+        """Unlock from ink files, or else on the pad, which shows `reason` and `facts` as text."""
+        if self.ink:  # No pad will show them.
+            for label, text in facts:
+                (self.announce or terminal.say)(terminal.printable(f"{label}: {text}", keep=""))
         # Handwriting needs numpy, which commands such as `pubkey` must start without.
         unlocked: Unlocked = import_module("biokey.cli.unlocking").unlock(self, reason, facts)
         return unlocked
@@ -77,7 +80,7 @@ class Access:
         """The request's one pad, so that all its steps share a tab."""
         if self._pad is None:
             self._pad = self._closing.enter_context(make(reason, announce=self.announce))
-        self._pad.reason, self._pad.facts = reason, facts
+        self._pad.reason, self._pad.facts = reason, list(facts)
         return self._pad
 
     def done(self, outcome: str) -> None:

@@ -1,6 +1,6 @@
 """`biokey analyze`."""
 
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -11,13 +11,13 @@ from biokey.cli import options, streams
 from biokey.cli.research import Publication, Work, profile_option, research_options
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
-from biokey.hashing.registry import load_profile
 from biokey.hashing.papers.profiles import variant
 from biokey.hashing.profile_file import dumps
+from biokey.hashing.registry import load_profile
 
 
 def _splits(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
-    return None if text == "all" else options.POSITIVE.convert(text, param, ctx)
+    return None if text == "all" else options.POSITIVE.convert(cast(int, text), param, ctx)
 
 
 @options.command()

@@ -17,8 +17,8 @@ from biokey.cli.terminal import say
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.extractor.enrollment import MAX_SAMPLES
 from biokey.extractor.strength import Strength
-from biokey.hashing.registry import load_profile
 from biokey.hashing.profile import Profile
+from biokey.hashing.registry import load_profile
 from biokey.keystore import format, phrase
 from biokey.keystore.disk import Disk
 from biokey.keystore.slots import Options, Source

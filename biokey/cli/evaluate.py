@@ -13,8 +13,8 @@ from biokey.cli import options
 from biokey.cli.options import POSITIVE
 from biokey.cli.research import Publication, Work, profile_option, research_options
 from biokey.errors import InvalidArgument
-from biokey.hashing.registry import load_profile
 from biokey.hashing.profile import Profile
+from biokey.hashing.registry import load_profile
 
 # Beside `publication` and `work`, these give a command the keywords of `read_setting`.
 protocol_options = options.stack(

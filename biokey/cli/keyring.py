@@ -5,13 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from biokey.cli.access import Access, backup_notice
 from biokey.errors import BiokeyError, MissingExtra
 from biokey.keystore.errors import NoKeystore
-from biokey.keystore.store import Keystore
 
 try:
     from keyring import errors
@@ -21,6 +21,7 @@ except ImportError:
     raise MissingExtra("the keyring backend", "keyring") from None
 
 if TYPE_CHECKING:
+    from biokey.keystore.store import Keystore
     from biokey.keystore.unlocked import Unlocked
 
 _TURN = threading.RLock()  # So that two threads never open two pads.
@@ -56,7 +57,7 @@ class BiokeyKeyring(KeyringBackend):
             first = not unlocked.store.secret_names
             unlocked.put_secret(name, value, replace=True)
             if first:
-                backup_notice(unlocked.store)
+                _access().backup_notice(unlocked.store)
 
     def delete_password(self, service: str, username: str) -> None:
         with _reporting(errors.PasswordDeleteError):
@@ -86,7 +87,8 @@ class BiokeyKeyring(KeyringBackend):
         return super().with_properties(**properties, _unlocked=None)
 
     def _open(self) -> Keystore:
-        return Keystore(self.keystore, device_secret=self.device_secret)
+        store: Keystore = _access().Access(self.keystore, self.device_secret).store
+        return store
 
     def _names(self) -> frozenset[str]:
         try:
@@ -100,11 +102,16 @@ class BiokeyKeyring(KeyringBackend):
             held.store.refresh()
             return held
         self.lock()
-        with Access(
-            self.keystore, self.device_secret, ink=[self.ink] if self.ink else []
-        ) as access:
-            self._unlocked = access.unlock(reason)
-        return self._unlocked
+        ink = [self.ink] if self.ink else []
+        with _access().Access(self.keystore, self.device_secret, ink=ink) as access:
+            unlocked: Unlocked = access.unlock(reason)
+        self._unlocked = unlocked
+        return unlocked
+
+
+def _access() -> ModuleType:
+    """Loaded on use, since every program that uses keyring imports this file to list it."""
+    return import_module("biokey.cli.access")
 
 
 def _name(service: str, username: str | None) -> str:

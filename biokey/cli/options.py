@@ -97,8 +97,8 @@ class Group(click.Group):
 
     command_class = Command
 
-    def __init__(self, *args: Any, default: str | None = None, **settings: Any) -> None:
-        super().__init__(*args, **settings, no_args_is_help=False, subcommand_metavar="ACTION ...")
+    def __init__(self, name: str, default: str | None = None, **settings: Any) -> None:
+        super().__init__(name, **settings, no_args_is_help=False, subcommand_metavar="ACTION ...")
         self.default = default
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -50,7 +50,7 @@ def describe(path: str) -> str:
     return "standard input" if path == "-" else repr(os.path.basename(path))
 
 
-def protect(path: str, what: str = "an input") -> None:
+def protect(path: str, what: str = "both the input and the output") -> None:
     """Keep this command's output from replacing a file, or any file in a folder."""
     _notes().setdefault("protected", {})[path] = what
 
@@ -152,11 +152,13 @@ def check_output(path: str, *, force: bool = False) -> None:
     if path == "-":
         return
     if what := _precious(path):
-        raise InvalidArgument(f"{path!r} is {what}, which no output replaces: name another file")
+        raise InvalidArgument(f"{path!r} is {what}, and is never replaced: name another file")
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InvalidArgument(f"cannot write {path!r}: it is not a regular file")
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+    if not os.path.isdir(folder):
+        raise InvalidArgument(f"cannot write {path!r}: its folder does not exist")
+    if not os.access(folder, os.W_OK):
         raise InvalidArgument(f"cannot write {path!r}: name a file in a writable folder")
     if os.path.lexists(path) and not force:
         context = click.get_current_context(silent=True)
@@ -170,7 +172,7 @@ def check_standard_output() -> None:
     if status and stat.S_ISREG(status.st_mode):
         what = _in_use(status) or _recognized(f"/dev/fd/{sys.stdout.fileno()}", phrases=False)
         if what:
-            raise InvalidArgument(f"standard output goes to {what}: send it to another file")
+            raise InvalidArgument(f"standard output goes to a file that is {what}: name another")
 
 
 class _TextOnly(io.RawIOBase):
@@ -194,7 +196,7 @@ class _TextOnly(io.RawIOBase):
             echo("")
 
     def _show(self, data: bytes, *, final: bool) -> None:
-        refusal = InvalidArgument("the output is not plain text: send it to a file or a pipe")
+        refusal = InvalidArgument("the output is not plain text: name a file for it with -o")
         try:
             text = self._held + self._decoder.decode(data, final)
         except UnicodeDecodeError:
@@ -220,7 +222,10 @@ def _notes() -> dict[str, Any]:
 
 
 def _protected() -> dict[str, str]:
-    return {places.device_folder(): "in the device secrets' folder"} | _notes().get("protected", {})
+    return {
+        places.device_folder(): "in the device secrets' folder",
+        **_notes().get("protected", {}),
+    }
 
 
 def _precious(path: str) -> str | None:

@@ -88,7 +88,7 @@ def test_a_labelled_key_verifies_without_handwriting_once_it_has_signed(cli, ink
 def test_failures_leave_no_file(cli, ink, wrong_ink):
     cli("sign", "file", *wrong_ink).refused(1, "match")
     cli("sign", "absent", *ink).refused(2, "absent")
-    cli("sign", "file", "-n", "", *ink).refused(2, "namespace")
+    cli("sign", "file", "-n", "", *ink).refused(2, "empty")
     cli("sign", "file", "-o", "file", "--force", *ink).refused(2, "both the input")
     cli("verify", "file").refused(2, "file.sig")
     cli("verify", "file", "-s", "file").refused(2, "at most")

@@ -6,6 +6,7 @@ import pexpect
 import pytest
 
 from biokey import Keystore
+from biokey.cli import inspect
 from biokey.extractor import figures
 from biokey.keystore import phrase
 from tests.keystore.helpers import BIOKEY, create, ink, tree
@@ -39,7 +40,7 @@ def test_enroll_without_a_terminal_keeps_the_phrase_out_of_the_log(cli, device):
         ("a? --profile vielhauer2004", "min"),
         ("a? --require 2", "require"),
         ("a? --phrase-file a1", "exists"),
-        ("a? --phrase-file data/keystore", "of its own"),
+        ("a? --phrase-file d --keystore d", "of its own"),
         ("a? --phrase-file no/such/folder", "does not exist"),
         ("a? --keystore a1", "never overwritten"),
         ("a? --device-secret a1", "never overwritten"),
@@ -91,7 +92,7 @@ def test_inspect(cli, derived):
 
 
 def test_a_locked_inspect_quotes_the_population(cli, derived, monkeypatch):
-    monkeypatch.setattr(figures, "population_figures", lambda _: figures.Figures(31, 9, 0.125, "X"))
+    monkeypatch.setattr(inspect, "population_figures", lambda _: figures.Figures(31, 9, 0.125, "X"))
     text = " ".join(cli("inspect").text.split())
     assert "31 bits for the median writer (2 billion guesses), and 9 or fewer" in text
     assert "12.5% of skilled forgeries" in text
@@ -102,7 +103,7 @@ def test_secrets(cli, derived):
     assert "Back up" in cli("secret set key --ink a1", value).err
     cli("secret set key", b"other").refused(2, "--force")
     cli("secret set empty --ink a1").refused(2, "empty")
-    cli("secret set huge --ink a1", bytes(2**20 + 1)).refused(2, "more than")
+    cli("secret set huge --ink a1", bytes(2**20 + 1)).refused(2, "too large")
     assert cli("secret get key --ink a1").out == value
     assert cli("secret set key --force --from b1 --ink a1").status == 0
     assert cli("secret get key -o out --ink a1").text == ""
