@@ -62,7 +62,47 @@ class OddSample(WeakEnrollment):
 
 
 class NoMatch(BiokeyError):
-    """The handwriting or the passphrase is wrong. Which one, and by how much, is not told."""
+    """The handwriting or the passphrase is wrong. Which one, and by how much, is not told.
+
+    Under a guard, `tries_left` is a number, and `wait` is the seconds until the next try.
+    """
+
+    def __init__(self, message: str = "", tries_left: int | None = None, wait: float = 0.0) -> None:
+        super().__init__(message)
+        self.tries_left = tries_left
+        self.wait = wait
+
+
+class GuardError(BiokeyError):
+    """The guard gave no verdict, so this says nothing about the handwriting."""
+
+
+class GuardUnreachable(GuardError):
+    """The guard is down, or something else answers at its address."""
+
+
+class WrongGuard(GuardError):
+    """The guard's certificate is not the pinned one, or no authority vouches for it."""
+
+
+class GuardWaiting(GuardError):
+    """After several misses, the guard takes no try for `seconds` more."""
+
+    def __init__(self, message: str, seconds: float = 0.0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class GuardLocked(GuardError):
+    """After too many misses, the guard takes no try until the lock is lifted."""
+
+
+class GuardRevoked(GuardError):
+    """The guard no longer holds this enrollment."""
+
+
+class InvalidInvitation(GuardError):
+    """The invitation is malformed, used or expired."""
 
 
 class MissingExtra(BiokeyError):

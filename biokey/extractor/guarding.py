@@ -1,0 +1,147 @@
+"""What the extractor knows of a guard: a service that holds the grids and counts tries.
+
+An *account* is one keystore on one machine, and has the one counter of tries. A *record* is one
+enrollment's blinded grids within an account. `biokey.guard.client.Guard` speaks to a real one.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple, Protocol, TypeAlias
+
+from biokey.errors import GuardLocked, GuardWaiting, NoMatch
+from biokey.extractor.primitives import (
+    KEY_SIZE,
+    Confidential,
+    Malformed,
+    derive,
+    framed,
+    record,
+    stored_name,
+)
+
+# Accounts, records, a record's versions and challenges are named by this many random bytes.
+ID_SIZE = 16
+
+
+@dataclass(frozen=True, repr=False)
+class Link(Confidential):
+    """What guarded helper data holds in place of its grids. A thief is assumed to have it."""
+
+    location: str
+    account: bytes
+    record: bytes
+    client_key: bytes  # Signs tries and hides the passphrase. An account's records share it.
+    blinding_key: bytes  # Gives the masks, and the key to the record.
+
+    def packed(self) -> bytes:
+        location = self.location.encode()
+        return framed(location, self.account, self.record, self.client_key, self.blinding_key)
+
+    @classmethod
+    def parse(cls, data: bytes) -> Link:
+        location, *rest = record(data, 5)
+        if [len(field) for field in rest] != [ID_SIZE, ID_SIZE, KEY_SIZE, KEY_SIZE]:
+            raise Malformed("its link to the guard has a field of the wrong size")
+        return cls(stored_name(location), *rest)
+
+
+@dataclass(frozen=True, repr=False)
+class Ownership(Confidential):
+    """A link, with the secret that clears its counter and changes its account.
+
+    The secret is stored under the enrollment's key, so only a successful unlock reveals it.
+    """
+
+    link: Link
+    secret: bytes
+
+    @classmethod
+    def of_new_record(cls, location: str, account: bytes, secret: bytes) -> Ownership:
+        client_key = derive(secret, "guard-client", account)
+        link = Link(location, account, os.urandom(ID_SIZE), client_key, os.urandom(KEY_SIZE))
+        return cls(link, secret)
+
+
+class SealedRecord(NamedTuple):
+    """A record as the guard stores it. Each version has masks and a key of its own."""
+
+    version: bytes
+    sealed: bytes
+
+
+class Standing(NamedTuple):
+    """Where an account stands with its guard."""
+
+    tries_left: int
+    limit: int  # The misses in a row after which the guard locks.
+    misses: int  # Since the last success, those before a lifted lock included.
+    wait: float  # Seconds until the guard takes another try.
+
+    @property
+    def locked(self) -> bool:
+        return self.tries_left == 0
+
+    def check(self) -> None:
+        """Raise `GuardLocked` or `GuardWaiting` if the guard would refuse a try now."""
+        if self.locked:
+            raise GuardLocked(
+                f"the guard is locked after {self.misses} misses. Nothing is lost: "
+                "its operator can lift the lock"
+            )
+        if self.wait:
+            raise GuardWaiting(
+                f"after {self.misses} misses the guard takes no try for {ceil(self.wait)} s more",
+                self.wait,
+            )
+
+    def miss(self, reason: str) -> NoMatch:
+        """The error for the try that left the account standing so."""
+        if self.locked:
+            return NoMatch(f"{reason}. That was the last try: the guard is now locked", 0, 0.0)
+        left = f"{self.tries_left} {'try is' if self.tries_left == 1 else 'tries are'} left"
+        pause = f", the next in {ceil(self.wait)} s" if self.wait else ""
+        return NoMatch(f"{reason}. {left}{pause}", self.tries_left, self.wait)
+
+
+class Reply(NamedTuple):
+    """What one try bought."""
+
+    answers: Sequence[Sequence[bytes]]  # For each record asked, and none if the guard lacks it.
+    receipt: bytes  # Names the try, so that a success can clear it.
+    standing: Standing  # As it is if this try misses.
+
+
+class Success(NamedTuple):
+    misses: int = 0  # Between this success and the last.
+    challenge: bytes = b""  # The guard's latest, which saves the next request a round trip.
+
+
+# A sample's masked features, for the version of the record that the guard now holds.
+Question: TypeAlias = Callable[[bytes], bytes]
+
+
+class Guardian(Protocol):
+    """Each method raises a `GuardError` if the guard cannot be reached, or refuses."""
+
+    @property
+    def owner_secret(self) -> bytes | None:
+        """The secret of the root that this speaks for, if it speaks for one."""
+
+    def new_record(self, earlier: Ownership | None) -> Ownership:
+        """Name a record, beside the `earlier` one if there is one. Nothing is sent yet."""
+
+    def add(self, new: Ownership, record: SealedRecord, earlier: Ownership | None) -> None:
+        """Store a new record durably."""
+
+    def update(self, owned: Ownership, record: SealedRecord, challenge: bytes) -> None:
+        """Replace a record by its next version."""
+
+    def ask(self, questions: Sequence[tuple[Link, Question]], passphrase_tag: bytes) -> Reply:
+        """Spend one try, on one passphrase and on records of one account."""
+
+    def confirm(self, owned: Ownership, receipt: bytes) -> Success:
+        """Report that a try succeeded. That clears it, and the misses before it."""

@@ -1,0 +1,1 @@
+"""A guard limits tries without seeing the handwriting: its protocol, client and server."""

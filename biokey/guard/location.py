@@ -1,0 +1,97 @@
+"""Where a guard is and how to know it, and the invitation that adds a single-use token to that.
+
+biokey-guard://HOST:PORT/PIN     a guard of its own. PIN is SHA-256 of its certificate, in hex.
+https://HOST/PATH                a guard within a service, known by an ordinary certificate.
+LOCATION,TOKEN                   an invitation.
+"""
+
+from __future__ import annotations
+
+import re
+from ipaddress import ip_address
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from biokey.errors import InvalidArgument, InvalidInvitation
+
+PINNED = "biokey-guard"
+TOKEN_SIZE = 16
+MAX_LOCATION = 1000  # Characters. Helper data stores it.
+
+_HOST = r"(?:[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?|\[[0-9A-Fa-f:.]+\])"
+_ADDRESS = re.compile(rf"({_HOST}):([0-9]{{1,5}})")
+_INVITATION = re.compile(
+    rf"(?P<location>{PINNED}://{_HOST}:[0-9]+/(?P<pin>[0-9a-f]{{64}})"
+    rf"|https?://{_HOST}(?::[0-9]+)?(?:/[A-Za-z0-9._~%@:/-]*)?)"
+    rf"(?:,(?P<token>[0-9a-f]{{{2 * TOKEN_SIZE}}}))?"
+)
+
+
+class Location(NamedTuple):
+    text: str
+    host: str
+    port: int
+    path: str
+    pin: bytes  # Empty unless the certificate is pinned.
+    encrypted: bool
+
+    @property
+    def address(self) -> str:
+        return join_address(self.host, self.port)
+
+
+def parse_invitation(text: str) -> tuple[Location, bytes]:
+    """The location, and the token, which is empty if `text` is a location alone."""
+    if not isinstance(text, str):
+        raise InvalidArgument(
+            f"a guard's invitation or location is a string, not {type(text).__name__}"
+        )
+    # The text is never quoted in an error, because it may hold a token.
+    found = _INVITATION.fullmatch(text.strip()) if len(text) <= MAX_LOCATION else None
+    if found is None:
+        raise InvalidInvitation(
+            f"this is not a guard's whole invitation: one line that starts with {PINNED}:// "
+            "or https://"
+        )
+    try:
+        url = urlsplit(found["location"])
+        host, port = url.hostname or "", url.port or {"http": 80}.get(url.scheme, 443)
+    except ValueError:
+        raise InvalidInvitation("the invitation's host or port is out of range") from None
+    if url.scheme == "http" and not _is_loopback(host):
+        raise InvalidInvitation("a guard on another machine needs https://")
+    pin = bytes.fromhex(found["pin"] or "")
+    path = "" if pin else url.path.rstrip("/")
+    location = Location(found["location"], host, port, path, pin, url.scheme != "http")
+    return location, bytes.fromhex(found["token"] or "")
+
+
+def pinned_location(address: str, pin: bytes) -> str:
+    host, port = split_address(address)
+    if not port or host in ("0.0.0.0", "::"):
+        raise InvalidArgument(f"no client can reach {address}: give the guard's own name and port")
+    return f"{PINNED}://{join_address(host, port)}/{pin.hex()}"
+
+
+def invitation(location: str, token: bytes) -> str:
+    return f"{location},{token.hex()}"
+
+
+def split_address(address: str) -> tuple[str, int]:
+    found = _ADDRESS.fullmatch(address)
+    if found is None or int(found[2]) >= 2**16:
+        raise InvalidArgument(
+            f"an address is HOST:PORT, such as guard.example:8420 or [::1]:8420, not {address!r}"
+        )
+    return found[1].strip("[]"), int(found[2])
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
