@@ -8,21 +8,27 @@ from importlib import import_module
 from biokey.errors import (
     BiokeyError,
     InvalidArgument,
+    InvalidDeviceSecret,
     InvalidHelper,
     InvalidInk,
     InvalidProfile,
     NoMatch,
     OddSample,
     WeakEnrollment,
+    WrongContext,
     WrongDeviceSecret,
 )
 
 TYPE_CHECKING = False  # Importing typing's own would slow every command's start.
 if TYPE_CHECKING:
     from biokey.capture.flows import capture_ink
-    from biokey.extractor.enrollment import Enrollment, enroll
+    from biokey.extractor.changes import change_passphrase, reenroll
+    from biokey.extractor.enrollment import enroll
+    from biokey.extractor.helper import change_device_secret
     from biokey.extractor.kdf import BiometricKDF
     from biokey.extractor.keys import Keys
+    from biokey.extractor.learning import learn
+    from biokey.extractor.opened import Enrollment
     from biokey.extractor.reproduction import reproduce
     from biokey.extractor.strength import Strength
     from biokey.extractor.stretch import Stretch
@@ -40,6 +46,7 @@ __all__ = [
     "Enrollment",
     "Ink",
     "InvalidArgument",
+    "InvalidDeviceSecret",
     "InvalidHelper",
     "InvalidInk",
     "InvalidProfile",
@@ -51,18 +58,27 @@ __all__ = [
     "Strength",
     "Stretch",
     "WeakEnrollment",
+    "WrongContext",
     "WrongDeviceSecret",
     "capture_ink",
+    "change_device_secret",
+    "change_passphrase",
     "enroll",
+    "learn",
     "load_profile",
     "parse_ink",
     "read_ink",
+    "reenroll",
     "reproduce",
 ]
 
 _HOMES = {
     "BiometricKDF": "extractor.kdf",
-    "Enrollment": "extractor.enrollment",
+    "Enrollment": "extractor.opened",
+    "change_device_secret": "extractor.helper",
+    "change_passphrase": "extractor.changes",
+    "learn": "extractor.learning",
+    "reenroll": "extractor.changes",
     "Ink": "ink.model",
     "Keys": "extractor.keys",
     "Keystore": "keystore.store",

@@ -11,8 +11,8 @@ from biokey.capture import wording
 from biokey.capture.conversation import Cancelled
 from biokey.capture.pad import Pad, Prompt, sentence, write_again
 from biokey.errors import InvalidArgument, InvalidInk, NoMatch, OddSample, WeakEnrollment
-from biokey.extractor.enrollment import DEFAULT_NAME, MAX_SAMPLES
-from biokey.extractor.helper import MAX_WRITINGS, is_name
+from biokey.extractor.body import DEFAULT_WRITING, MAX_WRITINGS
+from biokey.extractor.enrollment import MAX_SAMPLES
 from biokey.extractor.reproduction import writing_name
 from biokey.extractor.strength import Strength
 from biokey.ink.model import Ink
@@ -74,7 +74,7 @@ def unlock_on_pad(
     pad: Pad,
     attempt: Callable[[dict[str, Ink]], T],
     *,
-    writings: Sequence[str] = (DEFAULT_NAME,),
+    writings: Sequence[str] = (DEFAULT_WRITING,),
     require: int | None = None,
     has_passphrase: bool = False,
     retype_passphrase: Callable[[], object] | None = None,
@@ -147,7 +147,7 @@ def enroll_on_pad(
     build: Callable[[Samples], E],
     check: Callable[[E, dict[str, Ink]], object],
     *,
-    writings: Sequence[str] = (DEFAULT_NAME,),
+    writings: Sequence[str] = (DEFAULT_WRITING,),
     require: int | None = None,
     samples: int = 6,
     screen: Callable[[Samples], object] | None = None,
@@ -159,7 +159,7 @@ def enroll_on_pad(
     """
     # What enrollment would refuse anyway is refused before the user has written anything.
     writings = [writing_name(name) for name in writings]
-    if len(set(filter(is_name, writings))) < len(writings) or len(writings) > MAX_WRITINGS:
+    if len(set(writings)) < len(writings) or len(writings) > MAX_WRITINGS:
         raise InvalidArgument(f"give at most {MAX_WRITINGS} writings, each a short name of its own")
     enrolling = _Enrolling(pad, writings, _required(writings, require), samples)
     while True:

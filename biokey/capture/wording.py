@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from biokey.capture.pad import Fact, Prompt
-from biokey.extractor.enrollment import DEFAULT_NAME
+from biokey.extractor.body import DEFAULT_WRITING
 from biokey.extractor.strength import MAX_BITS, Settings, Strength
 from biokey.extractor.stretch import Stretch
 from biokey.hashing.figures import HARDWARE, measured, time_to_break
@@ -20,12 +20,14 @@ TERMS = (
 
 def title(name: str, writings: Sequence[str]) -> str:
     """Empty for a lone writing under the default name, which says nothing of what is written."""
-    return "" if list(writings) == [DEFAULT_NAME] else f"Write your “{name}”"
+    return "" if list(writings) == [DEFAULT_WRITING] else f"Write your “{name}”"
 
 
 def enrolling_prompt(name: str, writings: Sequence[str]) -> Prompt:
     heading = title(name, writings)
-    if heading and DEFAULT_NAME in name:  # The user chose a signature, and needs no advice on it.
+    if (
+        heading and DEFAULT_WRITING in name
+    ):  # The user chose a signature, and needs no advice on it.
         return Prompt(heading, SAME_EACH_TIME)
     return Prompt(heading or "Write a few secret words", f"{SECRET_IS_BEST} {SAME_EACH_TIME}")
 

@@ -1,161 +1,190 @@
-"""Helper data: what is stored for an enrollment, and its bytes inside the seal."""
+"""Helper data as it is stored: sealed under the device secret, and bound to a caller's context.
 
-from __future__ import annotations
+    magic | version | sealed? | salt (32) | identifier (16) | ciphertext and tag | SHA-256 (32)
 
-import struct
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
-from math import comb
+Data that is not sealed has its contents in place of the salt, identifier and ciphertext. The
+contents are the context's hash, the version of the body, and the body. So the device secret and
+the context can change without handwriting, even around a body of format 1.
+"""
 
-from biokey.errors import InvalidArgument, InvalidHelper, InvalidProfile
-from biokey.extractor.seal import HELPER_MAGIC, unseal
-from biokey.extractor.stretch import Stretch
+import os
+from typing import TypeAlias
 
-MAX_WRITINGS = 5
-MAX_COMPONENTS = 1024
-MAX_NAME = 64  # Bytes of UTF-8.
-MAX_LENGTH = 2**31 - 1  # Of an interval.
-MAX_PARITY = 255  # Bytes for one writing.
-MAX_SIZE = 64 * 1024
-KEY_SIZE = 32
-CLAIM_SIZE = 4
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.constant_time import bytes_eq
 
+from biokey.errors import (
+    InvalidArgument,
+    InvalidDeviceSecret,
+    InvalidHelper,
+    WrongContext,
+    WrongDeviceSecret,
+)
+from biokey.extractor import body, format1
+from biokey.extractor.body import Helper
+from biokey.extractor.primitives import (
+    BOX_OVERHEAD,
+    KEY_SIZE,
+    SALT_SIZE,
+    Malformed,
+    Random,
+    box,
+    derive,
+    sha256,
+    unbox,
+    utf8,
+)
 
-@dataclass(frozen=True, repr=False)
-class Writing:
-    """One writing's interval matrix and parity."""
+MAGIC = b"biokey-helper"
+VERSION = 2
+MAX_SIZE = 128 * 1024
+IDENTIFIER_SIZE = 16
+CHECKSUM_SIZE = 32
+_HEAD_SIZE = len(MAGIC) + 2
+_DECODERS = {b"\1": format1.decode, b"\2": body.decode}
 
-    name: str
-    lengths: tuple[int, ...]
-    offsets: tuple[int, ...]
-    parity: bytes
-
-    @cached_property
-    def packed(self) -> bytes:
-        matrix = struct.pack(f">{2 * len(self.lengths)}I", *self.lengths, *self.offsets)
-        return _counted(self.name.encode()) + matrix + _counted(self.parity)
-
-
-@dataclass(frozen=True, repr=False)
-class Helper:
-    salt: bytes
-    profile_name: str
-    profile_digest: bytes
-    stretch: Stretch
-    require: int
-    writings: tuple[Writing, ...]
-    shared_parity: bytes
-    wraps: tuple[bytes, ...] = ()  # The key, wrapped once for each of `subsets`.
-    claim: bytes = b""  # The strength, encrypted: in the clear it would filter guesses.
-    tag: bytes = b""
-
-    @property
-    def subsets(self) -> list[tuple[int, ...]]:
-        """The sets of writings that open it, by index."""
-        return list(combinations(range(len(self.writings)), self.require))
-
-    def header(self) -> bytes:
-        """Everything before the wraps."""
-        size = len(self.writings[0].lengths)
-        cost = self.stretch.memory_kib, self.stretch.iterations, self.stretch.lanes
-        parts = [
-            self.salt,
-            _counted(self.profile_name.encode()),
-            self.profile_digest,
-            struct.pack(">IBBBBH", *cost, self.require, len(self.writings), size),
-        ]
-        parts += [writing.packed for writing in self.writings]
-        return b"".join(parts) + _counted(self.shared_parity)
-
-    def tagged(self) -> bytes:
-        """Everything before the tag."""
-        return self.header() + b"".join(self.wraps) + self.claim
+# What helper data is for, such as a user's id. Text stands for its UTF-8, in NFC.
+Context: TypeAlias = bytes | str
 
 
-def is_name(name: str) -> bool:
-    """Whether this can name a writing or a profile: short, and with no control character."""
-    return (
-        not any(c < " " or "\x7f" <= c <= "\x9f" or "\ud800" <= c <= "\udfff" for c in name)
-        and 1 <= len(name.encode()) <= MAX_NAME
-    )
-
-
-def check_storable(helper: Helper) -> None:
-    """Refuse a custom profile whose helper data could be written, and then never opened."""
-    if not is_name(helper.profile_name):
-        raise InvalidProfile(f"a profile's name is 1 to {MAX_NAME} bytes of plain text")
-    first = helper.writings[0]
-    if len(first.lengths) > MAX_COMPONENTS or len(first.parity) > MAX_PARITY:
-        raise InvalidProfile(
-            f"helper data holds at most {MAX_COMPONENTS} components "
-            f"and {MAX_PARITY} bytes of parity for a writing"
-        )
-
-
-def open_helper(data: bytes, device_secret: bytes | None) -> Helper:
+def open_helper(data: bytes, device_secret: bytes | None, context: Context = b"") -> Helper:
     """Unseal and parse helper data. Every parameter is bounded before it is used."""
+    expected = _context_hash(context)
+    contents = unseal(data, device_secret)
+    found, version, rest = contents[:32], contents[32:33], contents[33:]
+    try:
+        if version not in _DECODERS:
+            raise Malformed("its body has an unknown version")
+        helper = _DECODERS[version](rest)
+    except Malformed as error:
+        raise InvalidHelper(f"the helper data is malformed: {error}") from None
+    if found != expected:
+        raise WrongContext("the helper data is not bound to this context")
+    return helper
+
+
+def store_helper(
+    helper: Helper, device_secret: bytes | None, context: Context, random: Random = os.urandom
+) -> bytes:
+    contents = _context_hash(context) + bytes([helper.version]) + helper.tagged + helper.tag
+    return seal(contents, device_secret, random)
+
+
+def change_device_secret(
+    helper: bytes,
+    *,
+    device_secret: bytes,
+    new_device_secret: bytes,
+    context: Context = b"",
+    new_context: Context | None = None,
+) -> bytes:
+    """The same helper data under another device secret, or context. It takes no handwriting.
+
+    No key changes. Old copies open for as long as the old secret exists, so destroy it.
+    """
+    if device_secret is None:
+        raise InvalidArgument(
+            "helper data that was never sealed cannot be sealed now, since its old copies would "
+            "still give the same keys: enroll again with a device secret"
+        )
+    check_new_device_secret(new_device_secret)
+    opened = open_helper(helper, device_secret, context)
+    return store_helper(opened, new_device_secret, context if new_context is None else new_context)
+
+
+def seal(contents: bytes, device_secret: bytes | None, random: Random = os.urandom) -> bytes:
+    data = MAGIC + bytes([VERSION, device_secret is not None])
+    if device_secret is not None:
+        boxed = box(device_secret, "helper", contents, data, random)
+        salt, ciphertext = boxed[:SALT_SIZE], boxed[SALT_SIZE:]
+        contents = salt + _identifier(device_secret, salt) + ciphertext
+    return data + contents + sha256(data + contents)
+
+
+def unseal(data: bytes, device_secret: bytes | None) -> bytes:
+    """What `seal` was given. Damage raises `InvalidHelper`, and never passes for a wrong secret."""
+    if device_secret is not None:
+        check_device_secret(device_secret)
+    head, rest = _split(data)
+    version, sealed = head[-2:]
+    if sealed and device_secret is None:
+        raise WrongDeviceSecret("the helper data is sealed, and no device secret was given")
+    if device_secret is not None:
+        # Otherwise anyone could swap in unsealed data of their own, whose keys they know.
+        if not sealed:
+            raise WrongDeviceSecret("a device secret was given, but the helper data is not sealed")
+        rest = _decrypt(head, rest, device_secret)
+    # Format 1 sealed the body alone, and knew no context.
+    return rest if version == VERSION else _context_hash(b"") + b"\1" + rest
+
+
+def _split(data: bytes) -> tuple[bytes, bytes]:
+    """The head, and what lies between it and the checksum."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise InvalidHelper(f"helper data is bytes, not {type(data).__name__}")
     if len(data) > MAX_SIZE:
         raise InvalidHelper(f"the helper data is over {MAX_SIZE} bytes long")
-    return parse_body(unseal(HELPER_MAGIC, bytes(data), device_secret))
+    data, checksum = bytes(data[:-CHECKSUM_SIZE]), bytes(data[-CHECKSUM_SIZE:])
+    if not (data + checksum).startswith(MAGIC):
+        raise InvalidHelper(
+            "the helper data is damaged or not biokey's: it does not start as it should"
+        )
+    if len(data) < _HEAD_SIZE or sha256(data) != checksum:
+        raise InvalidHelper("the helper data is damaged: its checksum does not match")
+    head, rest = data[:_HEAD_SIZE], data[_HEAD_SIZE:]
+    version, sealed = head[-2:]
+    if version not in (1, VERSION):
+        raise InvalidHelper(
+            f"the helper data has format version {version}, which this biokey cannot read"
+        )
+    if sealed > 1 or (sealed and len(rest) < IDENTIFIER_SIZE + BOX_OVERHEAD):
+        raise InvalidHelper("the helper data is damaged: its seal is malformed")
+    return head, rest
 
 
-def parse_body(body: bytes) -> Helper:
-    reader = _Reader(body)
-    salt, profile_name, digest = reader.take(KEY_SIZE), reader.name(), reader.take(KEY_SIZE)
-    *cost, require, count, size = struct.unpack(">IBBBBH", reader.take(10))
+def _decrypt(head: bytes, sealed: bytes, device_secret: bytes) -> bytes:
+    end = SALT_SIZE + IDENTIFIER_SIZE
+    salt, identifier, ciphertext = sealed[:SALT_SIZE], sealed[SALT_SIZE:end], sealed[end:]
     try:
-        stretch = Stretch(*cost)
-    except InvalidArgument as error:
-        raise _malformed(str(error)) from None
-    if not 1 <= require <= count <= MAX_WRITINGS:
-        raise _malformed(f"it asks for {require} of {count} writings")
-    if not 1 <= size <= MAX_COMPONENTS:
-        raise _malformed(f"it has {size} components")
-    writings = tuple(reader.writing(size) for _ in range(count))
-    if len({writing.name for writing in writings}) < count:
-        raise _malformed("two writings have one name")
-    shared = reader.counted()
-    wraps = tuple(reader.take(KEY_SIZE) for _ in range(comb(count, require)))
-    claim, tag = reader.take(CLAIM_SIZE), reader.take(KEY_SIZE)
-    if reader.rest:
-        raise _malformed("it goes on past its end")
-    return Helper(salt, profile_name, digest, stretch, require, writings, shared, wraps, claim, tag)
+        if head[-2] == VERSION:
+            if bytes_eq(identifier, _identifier(device_secret, salt)):
+                return unbox(device_secret, "helper", salt + ciphertext, head)
+        else:
+            expected, key = format1.seal_keys(device_secret, salt)
+            if bytes_eq(identifier, expected):
+                return format1.decrypt(key, ciphertext, head + sealed[:end])
+    except InvalidTag:
+        raise InvalidHelper("the helper data was altered: it fails authentication") from None
+    raise WrongDeviceSecret("the helper data was sealed under another device secret")
 
 
-class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self.rest = data
-
-    def take(self, size: int) -> bytes:
-        if len(self.rest) < size:
-            raise _malformed("it ends early")
-        taken, self.rest = self.rest[:size], self.rest[size:]
-        return taken
-
-    def counted(self) -> bytes:
-        return self.take(self.take(1)[0])
-
-    def name(self) -> str:
-        name = self.counted().decode(errors="surrogateescape")
-        if not is_name(name):
-            raise _malformed("a name is empty, too long or not plain text")
-        return name
-
-    def writing(self, size: int) -> Writing:
-        name = self.name()
-        values = struct.unpack(f">{2 * size}I", self.take(8 * size))
-        lengths, offsets = values[:size], values[size:]
-        if not all(o < n <= MAX_LENGTH for n, o in zip(lengths, offsets, strict=True)):
-            raise _malformed("an interval's length or offset is out of range")
-        return Writing(name, lengths, offsets, self.counted())
+def _identifier(device_secret: bytes, salt: bytes) -> bytes:
+    """It tells a wrong secret from altered data, and is new with each salt, so it links nothing."""
+    return derive(device_secret, "helper-identifier", salt, IDENTIFIER_SIZE)
 
 
-def _counted(field: bytes) -> bytes:
-    return bytes([len(field)]) + field
+def _context_hash(context: Context) -> bytes:
+    if isinstance(context, str):
+        context = utf8(context, "NFC", "context")
+    if not isinstance(context, bytes | bytearray):
+        raise InvalidArgument(f"a context is text or bytes, not {type(context).__name__}")
+    return sha256(context)
 
 
-def _malformed(reason: str) -> InvalidHelper:
-    return InvalidHelper(f"the helper data is malformed: {reason}")
+def check_device_secret(device_secret: object) -> None:
+    wanted = f"a device secret is exactly {KEY_SIZE} random bytes"
+    if isinstance(device_secret, str):
+        raise InvalidDeviceSecret(f"{wanted}, not text: if it is hex, pass bytes.fromhex(secret)")
+    if not isinstance(device_secret, bytes | bytearray):
+        raise InvalidDeviceSecret(f"{wanted}, not {type(device_secret).__name__}")
+    if len(device_secret) != KEY_SIZE:
+        raise InvalidDeviceSecret(f"{wanted}, not {len(device_secret)}")
+
+
+def check_new_device_secret(device_secret: bytes) -> None:
+    """Also refuse a placeholder. What was sealed under one earlier still opens."""
+    check_device_secret(device_secret)
+    if not any(device_secret):
+        raise InvalidDeviceSecret(
+            "a device secret of all zeros protects nothing: use secrets.token_bytes(32)"
+        )

@@ -1,25 +1,22 @@
 """biokey behind cryptography's key derivation interface."""
 
-from __future__ import annotations
-
 import threading
-from typing import TYPE_CHECKING
 
 from cryptography.exceptions import AlreadyFinalized, InvalidKey
 from cryptography.hazmat.primitives.constant_time import bytes_eq
 from cryptography.hazmat.primitives.kdf import KeyDerivationFunction
+from cryptography.utils import Buffer
 
 from biokey.errors import InvalidArgument, NoMatch
+from biokey.extractor.helper import Context
 from biokey.extractor.keys import check_length
+from biokey.extractor.primitives import Confidential
 from biokey.extractor.reproduction import reproduce
 from biokey.hashing.registry import ProfileLike
 from biokey.ink.read import read_ink
 
-if TYPE_CHECKING:
-    from cryptography.utils import Buffer
 
-
-class BiometricKDF(KeyDerivationFunction):
+class BiometricKDF(Confidential, KeyDerivationFunction):
     """Derives `reproduce(helper, ink, ...).symmetric(label, length)`, once.
 
     The key material is the bytes of an ink file, in any format that `read_ink` reads.
@@ -34,11 +31,12 @@ class BiometricKDF(KeyDerivationFunction):
         label: str = "",
         passphrase: str | None = "",
         profile: ProfileLike = None,
+        context: Context = b"",
     ) -> None:
         check_length(length)
         self._helper, self._device_secret = helper, device_secret
         self._length, self._label = length, label
-        self._passphrase, self._profile = passphrase, profile
+        self._passphrase, self._profile, self._context = passphrase, profile, context
         self._unused = threading.Lock()  # Taken once and never released.
 
     def derive(self, key_material: Buffer) -> bytes:
@@ -52,6 +50,7 @@ class BiometricKDF(KeyDerivationFunction):
             device_secret=self._device_secret,
             passphrase=self._passphrase,
             profile=self._profile,
+            context=self._context,
         )
         return keys.symmetric(self._label, self._length)
 

@@ -1,53 +1,51 @@
-"""From hash vectors to the key: Argon2id, the wraps and the confirmation tag.
+"""From hash vectors to the key: Argon2id, the wraps and the tag.
 
-The key is 32 random bytes. Each subset of writings that may open it gets one wrap: the key, XORed
-with a pad that Argon2id and HKDF derive from that subset's hash vectors and the passphrase. A wrap
-cannot be tested on its own. The one tag, a MAC of all the helper data under the key, decides.
+The key is 32 random bytes. Each subset of writings that may open it gets one *wrap*: the key, XORed
+with a pad that Argon2id and HKDF derive from that subset's hash vectors, the passphrase and the
+*salt*. A wrap cannot be tested on its own. The one *tag*, a MAC of all the helper data under the
+key, decides, so a change to any stored byte gives no key at all.
+
+The pads do not depend on the offsets, and so learning needs no Argon2id. Format 1's pads did, by
+a hash of its header. Data that came from format 1 keeps that hash as its *wrap label*.
 """
 
 from __future__ import annotations
 
-import secrets
+import os
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.constant_time import bytes_eq
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
 
 from biokey.arrays import Ints
-from biokey.extractor.helper import CLAIM_SIZE, KEY_SIZE, Helper, check_storable
-from biokey.extractor.primitives import derive, framed, sha256, utf8
-from biokey.extractor.strength import MAX_BITS, Strength
-
-TENTHS = 10  # Claims are stored in tenths of a bit, rounded down.
-
-
-def passphrase_bytes(passphrase: str | None) -> bytes:
-    return utf8("" if passphrase is None else passphrase, "NFKD", "passphrase")
+from biokey.errors import InvalidHelper
+from biokey.extractor import notes as notes_format
+from biokey.extractor.body import Helper
+from biokey.extractor.notes import Notes
+from biokey.extractor.primitives import SALT_SIZE, Random, box, derive, framed, unbox
 
 
 def lock(
-    helper: Helper, key: bytes, vectors: Sequence[Ints], passphrase: bytes, strength: Strength
+    helper: Helper,
+    key: bytes,
+    vectors: Sequence[Ints],
+    passphrase: bytes,
+    random: Random = os.urandom,
 ) -> Helper:
-    """Complete `helper` with a fresh salt, the wraps of `key`, the claim and the tag."""
-    salted = replace(helper, salt=secrets.token_bytes(KEY_SIZE))
-    return lock_with_salt(salted, key, vectors, passphrase, strength)
+    """Give `helper` a fresh salt, and the wraps of `key`. `finish` completes it."""
+    helper = replace(helper, salt=random(SALT_SIZE), wrap_label=b"")
+    pads = (_pad(helper, {i: vectors[i] for i in subset}, passphrase) for subset in helper.subsets)
+    return replace(helper, wraps=tuple(_xor(key, pad) for pad in pads))
 
 
-def lock_with_salt(
-    helper: Helper, key: bytes, vectors: Sequence[Ints], passphrase: bytes, strength: Strength
-) -> Helper:
-    """For test vectors: `lock`, with the salt that `helper` has. A repeated salt repeats pads."""
-    check_storable(helper)
-    wraps = tuple(
-        _xor(key, _pad(helper, {i: vectors[i] for i in subset}, passphrase))
-        for subset in helper.subsets
-    )
-    bits = strength.handwriting_bits, strength.passphrase_bits
-    claim = struct.pack(">HH", *(int(min(b, MAX_BITS) * TENTHS + 1e-6) for b in bits))
-    helper = replace(helper, wraps=wraps, claim=_xor(claim, _claim_pad(helper, key)))
+def finish(helper: Helper, key: bytes, notes: Notes, random: Random = os.urandom) -> Helper:
+    """Give `helper` its notes and its tag, in format 2."""
+    boxed = box(key, "helper-notes", notes_format.encode(notes), b"", random)
+    helper = replace(helper, notes=boxed, format1=b"")
     return replace(helper, tag=_tag(helper, key))
 
 
@@ -55,12 +53,20 @@ def try_unlock(helper: Helper, vectors: Mapping[int, Ints], passphrase: bytes) -
     """The key, if these are the enrolled vectors of the writings with these indexes."""
     wrap = helper.wraps[helper.subsets.index(tuple(sorted(vectors)))]
     key = _xor(wrap, _pad(helper, vectors, passphrase))
-    return key if bytes_eq(_tag(helper, key), helper.tag) else None
+    return key if confirms(helper, key) else None
 
 
-def claimed(helper: Helper, key: bytes, *, sealed: bool) -> Strength:
-    handwriting, passphrase = struct.unpack(">HH", _xor(helper.claim, _claim_pad(helper, key)))
-    return Strength(min(handwriting / TENTHS, MAX_BITS), min(passphrase / TENTHS, MAX_BITS), sealed)
+def confirms(helper: Helper, key: bytes) -> bool:
+    return bytes_eq(_tag(helper, key), helper.tag)
+
+
+def read_notes(helper: Helper, key: bytes) -> Notes:
+    if helper.version == 1:
+        return notes_format.of_format1(helper, key)
+    try:
+        return notes_format.decode(unbox(key, "helper-notes", helper.notes, b""), helper)
+    except (InvalidTag, ValueError, struct.error):
+        raise InvalidHelper("the helper data is malformed: its notes cannot be read") from None
 
 
 def password(vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
@@ -71,16 +77,12 @@ def password(vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
 
 def _pad(helper: Helper, vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
     stretched = helper.stretch.apply(password(vectors, passphrase), helper.salt)
-    return derive(stretched, "wrap", sha256(helper.header()))
-
-
-def _claim_pad(helper: Helper, key: bytes) -> bytes:
-    return derive(key, "claim", helper.salt, CLAIM_SIZE)
+    return derive(stretched, "wrap", helper.wrap_label)
 
 
 def _tag(helper: Helper, key: bytes) -> bytes:
-    mac = HMAC(derive(key, "confirm"), SHA256())
-    mac.update(helper.tagged())
+    mac = HMAC(derive(key, "confirm" if helper.version == 1 else "helper-tag"), SHA256())
+    mac.update(helper.tagged)
     return mac.finalize()
 
 

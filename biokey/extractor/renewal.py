@@ -2,22 +2,29 @@
 
 Two grids of different widths over one writing act as a vernier, and fresh parity leaks again. On
 the same grid nothing new is stored. On a shifted grid of the same width, the new parity follows
-from the old one and the shift, so little is.
+from the old one and the shift, so little is. Under another profile no grid can be shared, and
+the claim pays for that.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from biokey.arrays import Ints
-from biokey.errors import InvalidArgument
-from biokey.extractor.helper import Helper
-from biokey.extractor.reproduction import matrix_of
+from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile
+from biokey.extractor.body import Helper, Writing
+from biokey.extractor.helper import Context, open_helper
+from biokey.extractor.opened import matrix_of
+from biokey.extractor.reproduction import profile_of
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.profile import Profile
+from biokey.ink.model import Ink
+
+# Earlier helper data, each with its profile if that is neither built in nor the new one.
+Previous: TypeAlias = Iterable[bytes | tuple[bytes, Profile]]
 
 # Unrelated writing sits anywhere in a grid's intervals. The same writing sits near their centers,
 # and this many standard deviations tell the two apart (3 in 100,000 by chance).
@@ -26,45 +33,122 @@ SAME_WRITING = 4.0
 GRID_FITS = 0.2
 # The most that the audit's attacker gained from two grids of one width.
 SHIFT_LOSS = 5.0
+# What it costs to have one writing under two profiles, beyond the lower of their two claims.
+PROFILE_LOSS = 45.0
+
+
+class Earlier(NamedTuple):
+    helper: Helper
+    profile: Profile | None  # None if it is a custom one that was not given.
 
 
 class Fit(NamedTuple):
     matrix: IntervalMatrix
     vector: Ints
-    loss: float  # Bits lost to an attacker who also holds the earlier helper data.
+    strict: bool
+    bits: float  # Against an attacker who also holds the earlier helper data.
 
 
-def fit(profile: Profile, features: Ints, earlier: Sequence[Helper], *, strict: bool) -> Fit:
-    """The grid for these samples: an earlier one, an earlier width, or a new one."""
-    mean = features.mean(axis=0).round().astype(np.int64)
+def listed(previous: Previous) -> list[bytes | tuple[bytes, Profile]]:
+    one = isinstance(previous, bytes | bytearray | memoryview | str)
+    if one or not isinstance(previous, Iterable):
+        raise InvalidArgument("previous is a list of helper data: for one, pass previous=[helper]")
+    return list(previous)
+
+
+def open_previous(
+    previous: Previous, profile: Profile, device_secret: bytes | None, context: Context
+) -> list[Earlier]:
+    earlier = []
+    for item in listed(previous):
+        data, own = item if isinstance(item, tuple) else (item, None)
+        helper = open_helper(data, device_secret, context)
+        if helper.profile_digest == profile.digest:
+            own = profile
+        try:
+            earlier.append(Earlier(helper, profile_of(helper, own)))
+        except InvalidProfile:
+            earlier.append(Earlier(helper, None))
+    return earlier
+
+
+def fit(
+    profile: Profile,
+    inks: Sequence[Ink],
+    features: Ints,
+    earlier: Sequence[Earlier],
+    *,
+    strict: bool,
+) -> Fit:
+    """One writing's grid and claim. The grid is an earlier one, of an earlier width, or new."""
+    mean = _mean(features)
     related = [
-        (matrix, writing.parity, helper.shared_parity)
-        for helper in earlier
-        if helper.profile_digest == profile.digest and profile.population
-        for writing in helper.writings
-        if len(writing.lengths) == len(mean)
-        and len(writing.parity) == profile.code.parity_size(len(mean))
-        and _centered(matrix := matrix_of(writing), mean) > SAME_WRITING
+        (old.helper, writing)
+        for old in earlier
+        if old.profile is profile and profile.population
+        for writing in old.helper.writings
+        if _is_same(writing, mean)
     ]
-    if not related:
-        return Fit(*profile.intervals.fit(features, strict=strict), 0.0)
-    if strict and related[0][0].lengths[0] % 2:
-        raise InvalidArgument(
-            "this writing was enrolled without strict, and a narrower grid beside the old one "
-            "would leak it: enroll another writing strictly"
-        )
-    loss = 8.0 * sum(map(len, {shared for _, _, shared in related}))
-    for matrix, parity, _ in related:
-        vector = next(profile.code.decode(matrix, mean, parity), None)
+    if related:
+        if strict and not related[0][1].strict:
+            raise InvalidArgument(
+                "this writing was enrolled without strict, and a narrower grid beside the old one "
+                "would leak it: enroll another writing strictly"
+            )
+        strict = related[0][1].strict
+        matrix, vector, loss = _reuse(profile, features, [writing for _, writing in related])
+        loss += 8 * sum(map(len, {helper.shared_parity for helper, _ in related}))
+    else:
+        (matrix, vector), loss = profile.intervals.fit(features, strict=strict), 0.0
+    bits = profile.claim(matrix, vector, inks)
+    others = [old for old in earlier if old.profile is not profile]
+    if claims := list(_claims_elsewhere(inks, others, bits)):
+        bits = min(bits, *claims) - PROFILE_LOSS
+    return Fit(matrix, vector, strict, max(0.0, bits - loss))
+
+
+def _reuse(
+    profile: Profile, features: Ints, related: Sequence[Writing]
+) -> tuple[IntervalMatrix, Ints, float]:
+    """An earlier grid that still fits, or else a shifted one, and the bits that this loses."""
+    mean = _mean(features)
+    several = len({writing.offsets for writing in related}) > 1
+    for writing in related:
+        matrix = matrix_of(writing)
+        vector = next(profile.code.decode(matrix, mean, writing.parity), None)
         if vector is not None and matrix.misfit(features, vector) <= GRID_FITS:
-            return Fit(matrix, vector, loss + SHIFT_LOSS * _several_grids(related))
-    matrix = IntervalMatrix.around(mean, related[0][0].lengths)
-    return Fit(matrix, matrix.hash(mean), loss + SHIFT_LOSS)
+            return matrix, vector, SHIFT_LOSS if several else 0.0
+    matrix = IntervalMatrix.around(mean, matrix_of(related[0]).lengths)
+    return matrix, matrix.hash(mean), SHIFT_LOSS
 
 
-def _centered(matrix: IntervalMatrix, features: Ints) -> float:
-    return float(matrix.centrality(features) * np.sqrt(2 * len(features)))
+def _claims_elsewhere(
+    inks: Sequence[Ink], others: Sequence[Earlier], own: float
+) -> Iterator[float]:
+    """What this writing claims on each grid that another profile has for it.
+
+    Whoever opens that grid has as good as seen the writing. Where it cannot be told whether a
+    grid is for this writing, for want of its profile or of a channel, it is taken to be.
+    """
+    for profile in dict.fromkeys(old.profile for old in others):
+        if profile is None:
+            yield own
+            continue
+        try:
+            mean = _mean(np.array([profile.features.extract(ink) for ink in inks]))
+        except InvalidInk:
+            yield own
+            continue
+        for writing in (w for old in others if old.profile is profile for w in old.helper.writings):
+            if _is_same(writing, mean):
+                matrix = matrix_of(writing)
+                yield profile.claim(matrix, matrix.hash(mean), inks)
 
 
-def _several_grids(related: Sequence[tuple[IntervalMatrix, bytes, bytes]]) -> bool:
-    return len({matrix.offsets.tobytes() for matrix, _, _ in related}) > 1
+def _is_same(writing: Writing, mean: Ints) -> bool:
+    return bool(matrix_of(writing).centrality(mean) * np.sqrt(2 * len(mean)) > SAME_WRITING)
+
+
+def _mean(features: Ints) -> Ints:
+    mean: Ints = features.mean(axis=0).round().astype(np.int64)
+    return mean

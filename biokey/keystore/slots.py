@@ -95,7 +95,7 @@ class Access(NamedTuple):
 
     def rewrite(self, slot: Slot, ink: Inks, new: Access) -> Draft:
         """The same enrollment under another passphrase."""
-        from biokey.extractor.enrollment import change_passphrase
+        from biokey.extractor.changes import change_passphrase
 
         enrollment = change_passphrase(
             slot.helper,

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import numpy as np
+
 import biokey
 from biokey.ink.synthetic import SyntheticWriter
 
@@ -41,3 +43,12 @@ def opens(enrollment, given=None, **options):
     assert keys.symmetric("test") == enrollment.keys.symmetric("test")
     assert keys.strength == enrollment.strength
     return True
+
+
+def with_pen(sample):
+    """The sample as a tablet gives it, with a pressure and pen angles that follow its height."""
+    strokes = []
+    for stroke in sample.strokes:
+        wave = np.sin(3 * (stroke[:, 1] - sample.points[:, 1].mean()) / np.ptp(sample.points[:, 1]))
+        strokes.append(np.column_stack([stroke[:, :3], 0.5 + 0.3 * wave, 120 + wave, 50 + wave]))
+    return biokey.Ink.from_strokes(strokes, ["pressure", "azimuth", "altitude"])

@@ -1,20 +1,20 @@
 """Enrolling and unlocking one writing, and every refusal on the way."""
 
-from dataclasses import replace
-from pathlib import Path
+import math
+import random
+import string
+from itertools import product
 
 import numpy as np
 import pytest
 
 import biokey
 from biokey import Ink, InvalidArgument, InvalidInk, InvalidProfile, NoMatch, WeakEnrollment
-from biokey.extractor.claim import handwriting_bits
-from biokey.extractor.enrollment import change_passphrase
-from biokey.extractor.figures import population_figures
 from biokey.extractor.helper import open_helper
+from biokey.extractor.passphrase import new_passphrase_bytes
 from biokey.hashing.papers.profiles import vielhauer2004
 from biokey.hashing.profile_file import dumps
-from biokey.hashing.registry import BUILT_IN, DEFAULT
+from biokey.hashing.registry import BUILT_IN
 from tests.extractor.common import SECRET, enroll, ink, opens, reproduce, samples
 
 
@@ -71,15 +71,18 @@ def test_strength_for_each_theft():
     assert bare.strength.bits_with_device_secret == min(128, bare.strength.handwriting_bits + 20.5)
     assert opens(bare, device_secret=None, passphrase="sesame")
     assert "weak" in biokey.Strength(3).advice
+    assert "passphrase" in biokey.Strength(3).advice
+    assert "passphrase" not in plain._replace(handwriting_bits=3).advice
     assert "weak" not in biokey.Strength(60).advice
 
 
-def test_only_the_default_profile_has_published_figures():
-    assert population_figures("custom") is None
-    figures = population_figures(DEFAULT)
-    page = (Path(__file__).parents[2] / "docs/method.md").read_text()
-    assert f"{figures.forgery_rate:.1%}" in page
-    assert f"{figures.median_bits:g} / {figures.low_bits:g}" in page
+def test_a_random_passphrase_may_be_rated_at_what_it_was_drawn_with():
+    chance = random.Random(0)
+    alphabets = [string.digits, "0123456789abcdef", string.ascii_lowercase, string.printable[:94]]
+    for alphabet, length, _ in product(alphabets, (4, 6, 16, 32), range(20)):
+        drawn = "".join(chance.choices(alphabet, k=length))
+        assert new_passphrase_bytes(drawn, length * math.log2(len(alphabet))) == drawn.encode()
+    assert new_passphrase_bytes("stone river stone amber", 4 * 12.9)
 
 
 def test_min_bits_is_the_least_that_is_accepted():
@@ -97,12 +100,22 @@ def test_min_bits_is_the_least_that_is_accepted():
         ({"min_bits": float("nan")}, "min_bits"),
         ({"require": 0}, "require"),
         ({"require": 2}, "require"),
-        ({"passphrase_bits": 1}, "passphrase_bits"),
+        ({"passphrase_bits": 1}, "cannot hold 1 bits"),
+        ({"passphrase_bits": -1}, "number of bits"),
+        ({"passphrase_bits": "80"}, "number of bits"),
+        ({"passphrase": "passwordpassword", "passphrase_bits": 80}, "cannot hold 80"),
+        ({"passphrase": "a" * 100, "passphrase_bits": 40}, "cannot hold 40"),
+        ({"passphrase": "abcdefghijklmnopqrstuvwxyz", "passphrase_bits": 40}, "cannot hold 40"),
+        ({"min_bits": "20"}, "min_bits"),
+        ({"stretch": 3}, "a Stretch"),
+        ({"context": 7}, "text or bytes"),
+        ({"previous": b"biokey-helper"}, r"previous=\[helper\]"),
+        ({"previous": None}, "a list"),
         ({"passphrase": b"bytes"}, "string"),
         ({"passphrase": "x" * 1025}, "1024 bytes"),
         ({"given": {}}, "1 to 5 writings"),
         ({"given": dict.fromkeys("abcdef", ())}, "1 to 5 writings"),
-        ({"given": {"a\nb": samples(1)}}, "name of its own"),
+        ({"given": {"a\nb": samples(1)}}, "control characters"),
         ({"given": {"\u00e9": samples(1), "e\u0301": samples(2)}}, "name of its own"),
         ({"given": samples(1) * 17}, "too many samples"),
     ],
@@ -128,7 +141,7 @@ def test_the_papers_profiles_need_an_explicit_zero(name):
     assert made.strength.handwriting_bits == 0
     profile = biokey.load_profile(name)
     rows = np.array([profile.features.extract(sample) for sample in samples(1)])
-    assert handwriting_bits(profile, *profile.intervals.fit(rows)) == 0
+    assert profile.claim(*profile.intervals.fit(rows), samples(1)) == 0
     assert opens(made, ink(1, 0))
 
 
@@ -148,17 +161,3 @@ def test_a_custom_profile_must_be_given_and_be_the_same(tmp_path, monkeypatch):
 def test_helper_data_that_would_never_open_is_not_made(changes):
     with pytest.raises(InvalidProfile):
         enroll(profile=vielhauer2004(**changes), min_bits=0)
-
-
-def test_a_new_passphrase_keeps_the_keys_and_the_grid():
-    old = enroll(passphrase="old")
-    change = {"device_secret": SECRET, "new_passphrase": "newer", "passphrase_bits": 9}
-    new = change_passphrase(old.helper, ink(1), passphrase="old", **change)
-    assert opens(replace(new, keys=old.keys), passphrase="newer")
-    assert not opens(new, passphrase="old")
-    assert new.strength == old.strength._replace(passphrase_bits=9)
-    before, after = (open_helper(made.helper, SECRET) for made in (old, new))
-    assert before.writings == after.writings
-    assert before.salt != after.salt
-    with pytest.raises(NoMatch):
-        change_passphrase(old.helper, ink(1), passphrase=None, **change)

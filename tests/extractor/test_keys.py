@@ -9,6 +9,7 @@ from cryptography.exceptions import AlreadyFinalized, InvalidKey
 from cryptography.hazmat.primitives.kdf import KeyDerivationFunction
 
 from biokey import BiokeyError, BiometricKDF, InvalidArgument, InvalidInk, Keys, NoMatch, Strength
+from biokey.extractor.keys import KEY_KINDS, key_kind
 from biokey.ink.native import dumps
 from tests.extractor.common import SECRET, as_csv, enroll, ink
 
@@ -58,7 +59,37 @@ def test_ml_dsa_signs_or_names_the_release_it_needs(monkeypatch):
         KEYS.mldsa65("a")
 
 
-def test_keys_cannot_be_pickled():
+@pytest.mark.parametrize("name", KEY_KINDS)
+def test_each_kind_has_a_key_for_each_label_and_reads_its_own_public_bytes(name):
+    if name == "ml-dsa-65":
+        pytest.importorskip("cryptography.hazmat.primitives.asymmetric.mldsa")
+    assert len({KEYS.public_bytes(name, str(label)) for label in range(20)}) == 20
+    for label in map(str, range(20)):
+        loaded = key_kind(name).load_public(KEYS.public_bytes(name, label))
+        assert loaded == KEYS.private_key(name, label).public_key()
+
+
+@pytest.mark.parametrize("name", ["p256", "secp256k1"])
+def test_every_seed_gives_a_scalar_between_1_and_the_order(name):
+    key = getattr(KEYS, name)("a")
+    assert key.curve.name == {"p256": "secp256r1"}.get(name, name)
+    order = key.curve.group_order
+    for seed, scalar in [(0, 1), (order - 2, order - 1), (order - 1, 1), (order, 2)]:
+        found = key_kind(name).from_seed(seed.to_bytes(64))
+        assert found.private_numbers().private_value == scalar
+
+
+@pytest.mark.parametrize("name", ["rsa", "ED25519", "", None, ["x25519"], "symmetric"])
+def test_an_unknown_kind_gives_no_key(name):
+    with pytest.raises(InvalidArgument, match="the kinds of key are ed25519"):
+        KEYS.private_key(name, "a")
+
+
+def test_nothing_that_holds_a_secret_is_pickled_or_shown():
+    for holder in (MADE.keys, MADE.match, MADE.match.notes, MADE.match.notes.hands[0], kdf()):
+        assert repr(holder) == f"<{type(holder).__name__}>"
+        with pytest.raises(TypeError, match="secret"):
+            pickle.dumps(holder)
     with pytest.raises(TypeError, match="secret"):
         pickle.dumps(MADE)
 

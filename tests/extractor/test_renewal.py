@@ -1,13 +1,17 @@
 """Enrolling a writing again leaks no more than it must."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from biokey import InvalidArgument, load_profile
 from biokey.extractor import renewal
 from biokey.extractor.helper import open_helper
-from biokey.extractor.reproduction import matrix_of
-from tests.extractor.common import SECRET, enroll, ink, opens, samples
+from biokey.extractor.opened import matrix_of
+from biokey.extractor.renewal import Earlier
+from biokey.hashing.profile import Profile
+from tests.extractor.common import SECRET, enroll, ink, opens, samples, with_pen
 
 
 def writing(made):
@@ -24,31 +28,65 @@ def test_the_same_hand_keeps_its_grid_and_gets_new_keys():
 
 
 def test_a_hand_that_drifted_keeps_its_width_and_loses_bits():
-    profile, old = load_profile(), open_helper(enroll().helper, SECRET)
+    profile, old = load_profile(), enroll().match.helper
     matrix = matrix_of(old.writings[0])
     rows = np.array([profile.features.extract(sample) for sample in samples(1)])
     # Half the components stay, which tells that it is the same writing.
     drift = (0.3 * matrix.lengths * (np.arange(len(matrix.lengths)) % 2)).astype(np.int64)
-    fit = renewal.fit(profile, rows + drift, [old], strict=False)
+    fit = renewal.fit(profile, samples(1), rows + drift, [Earlier(old, profile)], strict=False)
     assert (fit.matrix.lengths == matrix.lengths).all()
     assert (fit.matrix.offsets != matrix.offsets).any()
-    assert fit.loss > 0
+    assert fit.bits == max(
+        0, profile.claim(fit.matrix, fit.vector, samples(1)) - renewal.SHIFT_LOSS
+    )
 
 
 def test_strict_is_kept_but_cannot_be_added():
     old = enroll(strict=True)
-    assert writing(enroll(previous=[old.helper], strict=True)).lengths == writing(old).lengths
+    assert writing(enroll(previous=[old.helper], strict=True)) == writing(old)
+    assert enroll(previous=[old.helper]).strength.settings.strict
     with pytest.raises(InvalidArgument, match="without strict"):
         enroll(previous=[enroll().helper], strict=True)
 
 
-def test_other_writings_and_profiles_change_nothing():
-    previous = [enroll(samples(2)).helper, enroll(profile="vielhauer2004", min_bits=0).helper]
-    new, alone = enroll(previous=previous), enroll()
-    assert (writing(new), new.strength) == (writing(alone), alone.strength)
+@pytest.fixture
+def _high_claims(monkeypatch):
+    """Every real profile claims 100 bits, so that a loss shows whatever synthetic ink is worth."""
+    monkeypatch.setattr(Profile, "claim", lambda self, *_: 100.0 if self.population else 0.0)
 
 
+def claim(given=None, **options):
+    return enroll(given, **options).strength.handwriting_bits
+
+
+@pytest.mark.usefixtures("_high_claims")
+def test_other_writings_change_nothing():
+    previous = [enroll(samples(2), profile=name).helper for name in ("biokey1", "default")]
+    assert writing(enroll(previous=previous)) == writing(enroll())
+    assert claim(previous=previous) == 100
+
+
+@pytest.mark.usefixtures("_high_claims")
+def test_one_writing_is_recognized_across_profiles():
+    mine = replace(load_profile("biokey1"), name="mine")
+    lowered = max(0, 100 - renewal.PROFILE_LOSS)
+    assert claim(profile=mine, previous=[enroll().helper]) == lowered
+    assert claim(previous=[(enroll(profile=mine).helper, mine)]) == lowered
+    assert claim(samples(2), previous=[(enroll(profile=mine).helper, mine)]) == 100
+    # A paper's grid gives the writing away, and its claim is 0.
+    assert claim(previous=[enroll(profile="vielhauer2004", min_bits=0).helper]) == 0
+
+
+@pytest.mark.usefixtures("_high_claims")
+def test_a_grid_that_cannot_be_compared_counts_as_the_same_writing():
+    lowered = max(0, 100 - renewal.PROFILE_LOSS)
+    unknown = enroll(profile=replace(load_profile("biokey1"), name="mine")).helper
+    assert claim(samples(2), previous=[unknown]) == lowered
+    needs_a_pen = enroll([with_pen(s) for s in samples(1)], profile="scheidat2008", min_bits=0)
+    assert claim(samples(2), previous=[needs_a_pen.helper]) == lowered
+
+
+@pytest.mark.usefixtures("_high_claims")
 def test_parity_that_was_shared_earlier_is_charged():
-    old = open_helper(enroll({"a": samples(1), "b": samples(2)}).helper, SECRET)
-    rows = np.array([load_profile().features.extract(sample) for sample in samples(1)])
-    assert renewal.fit(load_profile(), rows, [old], strict=False).loss >= 8 * len(old.shared_parity)
+    old = enroll({"a": samples(1), "b": samples(2)})
+    assert claim(previous=[old.helper]) == 100 - 8 * len(old.match.helper.shared_parity) < 100

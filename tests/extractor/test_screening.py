@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from biokey import Ink, OddSample, WeakEnrollment, load_profile
-from biokey.extractor.screening import screen
 from tests.extractor.common import enroll, ink, samples
 
 ALONG = np.linspace(0, 1, 80)
@@ -60,7 +59,7 @@ def test_scattered_features_are_refused_without_blaming_one_sample():
     profile = load_profile()
     rows = np.random.default_rng(0).integers(-2000, 2000, (6, len(profile.features.names)))
     with pytest.raises(WeakEnrollment, match="unlike each other"):
-        screen(profile, {"word": samples(1)}, {"word": rows}, refuse=True)
+        profile.screen({"word": samples(1)}, {"word": rows}, require=1, refuse=True)
 
 
 def test_one_writing_under_two_names_counts_once():

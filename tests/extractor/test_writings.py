@@ -4,10 +4,8 @@ from itertools import combinations
 
 import pytest
 
-from biokey import InvalidArgument, NoMatch
-from biokey.extractor.enrollment import change_passphrase
-from biokey.extractor.helper import open_helper
-from tests.extractor.common import SECRET, enroll, ink, opens, reproduce, samples
+from biokey import InvalidArgument
+from tests.extractor.common import enroll, ink, opens, reproduce, samples
 
 WRITERS = {"a": 1, "b": 2, "c": 3, "d": 4, "e": 5}
 
@@ -53,16 +51,3 @@ def test_the_claim_is_the_weakest_subsets():
     assert several("abc", require=1).strength.handwriting_bits == alone[0]
     two = several("abc", require=2).strength.handwriting_bits
     assert alone[0] <= two <= alone[0] + alone[1] + 0.2
-
-
-@pytest.mark.parametrize("require", [1, 2, 3])
-def test_a_new_passphrase_needs_every_writing_to_be_right(require):
-    old = several("abc", require=require)
-    change = {"device_secret": SECRET, "passphrase": "", "new_passphrase": "new"}
-    new = change_passphrase(old.helper, own("abc"), **change)
-    assert open_helper(new.helper, SECRET).writings == open_helper(old.helper, SECRET).writings
-    assert all(opens(new, own(s), passphrase="new") for s in combinations("abc", require))
-    with pytest.raises(NoMatch):
-        change_passphrase(old.helper, own("ab") | {"c": ink(9)}, **change)
-    with pytest.raises(InvalidArgument):
-        change_passphrase(old.helper, own("ab"), **change)

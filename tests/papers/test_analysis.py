@@ -14,7 +14,7 @@ from biokey.analysis.features.results import Measures
 from biokey.analysis.features.trials import Enrolled, Splits, deviation
 from biokey.errors import InvalidCorpus
 from biokey.extractor.helper import open_helper
-from biokey.extractor.reproduction import matrix_of
+from biokey.extractor.opened import matrix_of
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.papers.profiles import scheidat2008, vielhauer2004
 

@@ -19,7 +19,7 @@ from biokey.analysis.evaluate.protocol import Protocol
 from biokey.arrays import Floats
 from biokey.errors import BiokeyError, WeakEnrollment
 from biokey.extractor.lock import try_unlock
-from biokey.extractor.reproduction import matrix_of
+from biokey.extractor.opened import matrix_of
 from biokey.hashing.profile import Profile
 from biokey.ink.model import Ink
 

@@ -12,8 +12,10 @@ from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.parallel import Runner
 from biokey.arrays import Ints
 from biokey.errors import InvalidArgument, InvalidCorpus, InvalidInk
-from biokey.extractor.enrollment import MAX_SAMPLES, Enrollment, enroll
-from biokey.extractor.helper import MAX_WRITINGS, Helper, open_helper
+from biokey.extractor.body import MAX_WRITINGS, Helper
+from biokey.extractor.enrollment import MAX_SAMPLES, enroll
+from biokey.extractor.helper import open_helper
+from biokey.extractor.opened import Enrollment
 from biokey.extractor.stretch import Stretch
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import ProfileLike, load_profile

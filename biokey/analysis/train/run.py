@@ -17,7 +17,8 @@ from biokey.analysis.train.mixture import fit_population
 from biokey.analysis.train.network import fit_network
 from biokey.arrays import Floats
 from biokey.errors import InvalidArgument, InvalidCorpus
-from biokey.extractor.helper import is_name
+from biokey.extractor.body import MAX_NAME
+from biokey.extractor.primitives import is_name
 from biokey.hashing.biokey1.features import Biokey1Features
 from biokey.hashing.learned import UNIT, CenteredIntervals, Layer, Projection
 from biokey.hashing.population import Population
@@ -38,7 +39,7 @@ def train(
     corpora: Sequence[Corpus], *, seed: int = 0, name: str = "custom", runner: Runner = SERIAL
 ) -> Profile:
     """A profile fitted to these corpora. The same corpora, in order, and seed give the same one."""
-    if not is_name(name):
+    if not is_name(name, MAX_NAME):
         raise InvalidArgument("a profile's name is 1 to 64 bytes of plain text")
     if seed < 0:
         raise InvalidArgument("the seed is 0 or more")

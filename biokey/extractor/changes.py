@@ -1,0 +1,144 @@
+"""Changing the passphrase or the handwriting of helper data, and keeping its keys.
+
+An old copy gives the same keys for as long as its device secret exists. So the claim stays as low
+as that copy's, until `change_device_secret` moves the helper data to another secret.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from biokey.errors import InvalidArgument
+from biokey.extractor.enrollment import Samples, draft, locked
+from biokey.extractor.helper import Context
+from biokey.extractor.learning import trimmed
+from biokey.extractor.notes import OldCopies, secret_id, tenths
+from biokey.extractor.opened import Enrollment, Match
+from biokey.extractor.passphrase import new_passphrase_bytes
+from biokey.extractor.primitives import KEY_SIZE
+from biokey.extractor.renewal import Previous, listed
+from biokey.extractor.reproduction import Inks, match, noted, search
+from biokey.extractor.stretch import Stretch
+from biokey.hashing.registry import ProfileLike, load_profile
+
+
+def change_passphrase(
+    helper: bytes,
+    ink: Inks,
+    *,
+    device_secret: bytes | None,
+    passphrase: str | None = "",
+    new_passphrase: str | None,
+    passphrase_bits: float = 0,
+    profile: ProfileLike = None,
+    context: Context = b"",
+) -> Enrollment:
+    """The same grids and keys under `new_passphrase`, whose strength is `passphrase_bits`."""
+    new_passphrase_bytes(new_passphrase, passphrase_bits)  # Refuse it before any matching.
+    found = match(
+        helper,
+        ink,
+        device_secret=device_secret,
+        passphrase=passphrase,
+        profile=profile,
+        context=context,
+    )
+    return relock(
+        found, passphrase=new_passphrase, passphrase_bits=passphrase_bits, fresh_key=False
+    )
+
+
+def reenroll(
+    helper: bytes,
+    ink: Inks,
+    samples: Samples,
+    *,
+    device_secret: bytes | None,
+    passphrase: str | None = "",
+    profile: ProfileLike = None,
+    context: Context = b"",
+    new_profile: ProfileLike = None,
+    min_bits: float | None = None,
+    require: int | None = None,
+    strict: bool | None = None,
+    stretch: Stretch | None = None,
+    previous: Previous = (),
+) -> Enrollment:
+    """The same keys under new handwriting. `ink` opens `helper`, and `samples` are enrolled.
+
+    What is not asked to change stays: the passphrase, the profile, strictness, the Argon2id cost,
+    a lone writing's name, and how many writings unlock, if their number is the same.
+    """
+    found = match(
+        helper,
+        ink,
+        device_secret=device_secret,
+        passphrase=passphrase,
+        profile=profile,
+        context=context,
+    )
+    old = found.helper
+    if not isinstance(samples, Mapping) and len(old.writings) == 1:
+        samples = {old.writings[0].name: samples}
+    if require is None and isinstance(samples, Mapping) and len(samples) == len(old.writings):
+        require = old.require
+    drafted = draft(
+        samples,
+        found.profile.whole if new_profile is None else load_profile(new_profile),
+        min_bits=min_bits,
+        require=require,
+        strict=old.strict if strict is None else strict,
+        stretch=old.stretch if stretch is None else stretch,
+        previous=[(found.data, found.profile), *listed(previous)],
+        device_secret=device_secret,
+        context=context,
+    )
+    notes = replace(
+        drafted.notes,
+        passphrase=found.notes.passphrase,
+        old_copies=_old_copies(found),
+        seen=trimmed(drafted.notes.seen + found.notes.seen),
+    )
+    return locked(replace(drafted, key=found.key, passphrase=found.passphrase, notes=notes))
+
+
+def relock(
+    found: Match, *, passphrase: str | None, passphrase_bits: float, fresh_key: bool
+) -> Enrollment:
+    """The same grids under a fresh salt and this passphrase.
+
+    With `fresh_key` the keys change, so that no old copy gives them.
+    """
+    secret = new_passphrase_bytes(passphrase, passphrase_bits)
+    found = _with_every_writing(found)
+    notes = replace(
+        found.notes,
+        passphrase=tenths(passphrase_bits),
+        old_copies=OldCopies() if fresh_key else _old_copies(found),
+    )
+    key = os.urandom(KEY_SIZE) if fresh_key else found.key
+    return locked(replace(found, key=key, passphrase=secret, notes=notes))
+
+
+def _old_copies(found: Match) -> OldCopies:
+    claim = found.notes.claim(found.helper, found.device_secret)
+    return OldCopies(secret_id(found.device_secret), *claim)
+
+
+def _with_every_writing(found: Match) -> Match:
+    """Format 1 did not keep the writings' means, so each must have matched once."""
+    helper, features = found.helper, {i: sample.features for i, sample in found.samples.items()}
+    for i, writing in enumerate(helper.writings):
+        if found.notes.hands[i].center:
+            continue
+        if i not in features:
+            raise InvalidArgument(
+                f"this needs a sample of the writing {writing.name!r} too, "
+                "which has not matched since release 1 enrolled it"
+            )
+        # It is confirmed beside writings that are known to be right.
+        tried = {j: features[j] for j in (*found.proved[: helper.require - 1], i)}
+        found = noted(found, search(helper, found.profile, tried, found.passphrase)[1])
+    return found

@@ -1,0 +1,98 @@
+"""Learning: after a match, each grid moves toward the sample, and so follows the hand.
+
+Only the offsets move. The width stays, because two widths over one writing would act as a vernier,
+while a shift shows only the drift. The hash vector stays too, and with it the parity, the wraps
+and the keys. A profile's claim has paid for the drift in advance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from biokey.arrays import Ints
+from biokey.extractor.helper import Context
+from biokey.extractor.lock import read_notes
+from biokey.extractor.opened import Enrollment, Match
+from biokey.extractor.reproduction import Inks, match
+from biokey.hashing.registry import ProfileLike
+
+# A sample is remembered by a sketch: its first features, halved, modulo 256. Features ignore the
+# file's format and the ink's place, size and start time, so a copy is known through all of those.
+SKETCH_SIZE = 16
+# Two sketches of one sample differ by less than this, as a root mean square. Two samples by a usual
+# hand differ by about 40, and by the steadiest by about 14.
+SAME_SAMPLE = 3
+# The first sketches, which hold the enrolled samples, are kept for good. Of the rest, the latest.
+FIRST_SKETCHES, LATEST_SKETCHES = 500, 1500
+
+
+def learn(
+    helper: bytes,
+    ink: Inks,
+    *,
+    device_secret: bytes | None,
+    passphrase: str | None = "",
+    profile: ProfileLike = None,
+    context: Context = b"",
+) -> Enrollment:
+    """As `reproduce`, but also give new helper data for the same keys, moved toward the sample.
+
+    A sample that was seen before teaches nothing, and sets the result's `repeated`.
+    """
+    found = match(
+        helper,
+        ink,
+        device_secret=device_secret,
+        passphrase=passphrase,
+        profile=profile,
+        context=context,
+    )
+    return learn_from(found)
+
+
+def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
+    """Learn from a match, without Argon2id. `onto` is what another unlock has stored since."""
+    if onto is not None:
+        found = found.rebased(onto)
+    seen = found.notes.seen
+    if any(_is_among(found.samples[i].features, seen) for i in found.proved):
+        return Enrollment.of(corrected(found), repeated=True)
+
+    writings, hands = list(found.helper.writings), {}
+    for i in found.proved:
+        hand = found.notes.hands[i]
+        center = np.array(hand.center, np.int64)
+        moved = found.profile.intervals.follow(center, hand.count, found.samples[i].features)
+        offsets = np.array(writings[i].offsets) + (moved - center)
+        writings[i] = replace(writings[i], offsets=tuple(offsets.tolist()))
+        hands[i] = replace(hand, center=tuple(moved.tolist()), count=hand.count + 1)
+
+    # Samples that were given but not needed are remembered too, or they could be replayed alone.
+    seen += sketches(sample.features for sample in dict.fromkeys(found.samples.values()))
+    notes = replace(found.notes.with_hands(hands), seen=trimmed(seen))
+    helper = replace(found.helper, writings=tuple(writings))
+    return Enrollment.of(replace(found, helper=helper, notes=notes).stored())
+
+
+def corrected(found: Match) -> Match:
+    """The match with no grid moved, but with a claim from format 1 corrected in its `data`."""
+    return found if found.notes == read_notes(found.helper, found.key) else found.stored()
+
+
+def sketches(rows: Iterable[Ints]) -> bytes:
+    return b"".join((np.resize(row, SKETCH_SIZE) // 2).astype(np.uint8).tobytes() for row in rows)
+
+
+def trimmed(seen: bytes) -> bytes:
+    first, latest = FIRST_SKETCHES * SKETCH_SIZE, LATEST_SKETCHES * SKETCH_SIZE
+    return seen[:first] + seen[first:][-latest:]
+
+
+def _is_among(features: Ints, seen: bytes) -> bool:
+    earlier = np.frombuffer(seen, np.uint8, len(seen) // SKETCH_SIZE * SKETCH_SIZE)
+    differences = earlier.reshape(-1, SKETCH_SIZE) - np.frombuffer(sketches([features]), np.uint8)
+    squares = differences.view(np.int8).astype(np.int32) ** 2
+    return bool((squares.mean(axis=1) <= SAME_SAMPLE**2).any())

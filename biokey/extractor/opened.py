@@ -1,0 +1,110 @@
+"""Helper data whose key is known: after an enrollment, or after a sample has matched."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from biokey.arrays import Ints
+from biokey.errors import InvalidHelper
+from biokey.extractor import lock
+from biokey.extractor.body import Helper, Writing
+from biokey.extractor.helper import Context, open_helper, store_helper
+from biokey.extractor.keys import Keys
+from biokey.extractor.notes import TENTHS, Notes
+from biokey.extractor.primitives import Confidential, Random
+from biokey.extractor.strength import Settings, Strength
+from biokey.hashing.intervals import IntervalMatrix
+from biokey.hashing.profile import Profile
+from biokey.hashing.registry import BUILT_IN, load_profile
+from biokey.ink.model import Ink
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sample(Confidential):
+    ink: Ink
+    features: Ints
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Match(Confidential):
+    """Helper data, its key, and all that opened it, so that changing it takes no more writing."""
+
+    data: bytes  # As it is stored.
+    helper: Helper
+    profile: Profile  # For the helper data's channels.
+    key: bytes
+    notes: Notes
+    passphrase: bytes
+    device_secret: bytes | None
+    context: Context
+    samples: Mapping[int, Sample] = field(default_factory=dict)  # All given, by writing.
+    proved: tuple[int, ...] = ()  # The writings whose samples opened it.
+
+    @property
+    def strength(self) -> Strength:
+        helper = self.helper
+        handwriting, passphrase = self.notes.claim(helper, self.device_secret)
+        name = helper.profile_name
+        built_in = name in BUILT_IN and load_profile(name).digest == helper.profile_digest
+        return Strength(
+            handwriting / TENTHS,
+            passphrase / TENTHS,
+            sealed=self.device_secret is not None,
+            has_passphrase=bool(self.passphrase),
+            settings=Settings(
+                name if built_in else "", helper.strict, helper.channels, helper.stretch
+            ),
+        )
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self.key, self.strength)
+
+    def rebased(self, data: bytes) -> Match:
+        """The same match, on a later copy of its helper data that has only learned since."""
+        if data == self.data:
+            return self
+        helper = open_helper(data, self.device_secret, self.context)
+        if helper.salt != self.helper.salt or not lock.confirms(helper, self.key):
+            raise InvalidHelper("the helper data was enrolled or locked anew since the match")
+        notes = lock.read_notes(helper, self.key)
+        unknown = {i: self.notes.hands[i] for i, hand in enumerate(notes.hands) if not hand.center}
+        return replace(self, data=data, helper=helper, notes=notes.with_hands(unknown))
+
+    def stored(self, random: Random = os.urandom) -> Match:
+        """This match, with `data` written anew from its helper data and notes."""
+        helper = lock.finish(self.helper, self.key, self.notes, random)
+        data = store_helper(helper, self.device_secret, self.context, random)
+        return replace(self, data=data, helper=helper)
+
+
+@dataclass(frozen=True)
+class Enrollment:
+    """`helper` is what to store. `keys` are what `reproduce` will return for it.
+
+    `repeated` is set by `learn`, if the sample was seen before.
+    """
+
+    helper: bytes = field(repr=False)
+    keys: Keys = field(repr=False)
+    strength: Strength
+    repeated: bool = field(repr=False)
+    match: Match = field(repr=False)
+
+    @classmethod
+    def of(cls, match: Match, *, repeated: bool = False) -> Enrollment:
+        keys = match.keys
+        return cls(match.data, keys, keys.strength, repeated, match)
+
+
+def matrix_of(writing: Writing) -> IntervalMatrix:
+    return IntervalMatrix(np.array(writing.lengths, np.int64), np.array(writing.offsets, np.int64))
+
+
+def center_of(matrix: IntervalMatrix, vector: Ints) -> tuple[int, ...]:
+    """The point around which `IntervalMatrix.around` lays the intervals of this hash vector."""
+    return tuple((matrix.offsets + vector * matrix.lengths + matrix.lengths // 2).tolist())
