@@ -13,6 +13,11 @@ from biokey.arrays import Floats, Ints
 FEATURE_LIMIT = 2**31 - 1
 
 
+def radius_of(center: Ints) -> int:
+    """A center's distance from 0, up to `FEATURE_LIMIT`. Learning holds it at this."""
+    return min(round(float(np.linalg.norm(center.astype(np.float64)))), FEATURE_LIMIT)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class IntervalMatrix:
     """A grid for each feature: the length of its intervals, and where they start."""

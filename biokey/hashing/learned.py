@@ -146,7 +146,19 @@ class CenteredIntervals:
         matrix = IntervalMatrix.around(centers, np.full(len(centers), length))
         return matrix, matrix.hash(centers)
 
-    def follow(self, center: Ints, count: int, features: Ints) -> Ints:
-        """The running mean."""
-        step: Ints = np.rint((features - center) / (min(count, MEMORY) + 1)).astype(np.int64)
-        return center + step
+    def follow(self, center: Ints, count: int, features: Ints, radius: int) -> Ints:
+        """The running mean, except along the center's own direction.
+
+        Leveling puts all of a writer's samples at nearly one distance from 0. So each step of a
+        plain running mean would give someone who keeps old copies one equation in the center, worth
+        up to two bits. In that direction the step is therefore noise, as great as in any other,
+        with a pull back to the enrolled `radius`.
+        """
+        distance = max(float(np.linalg.norm(center)), 1.0)
+        outward, step = center / distance, features - center
+        across = step - (step @ outward) * outward
+        # The features' lowest bits are coin tosses, and are lost when the step is rounded.
+        chance = (2 * (features & 1) - 1).sum() / np.sqrt(len(features))
+        along = radius - distance + chance * np.sqrt(np.mean(across**2))
+        moved: Floats = center + (across + along * outward) / (min(count, MEMORY) + 1)
+        return np.rint(moved).astype(np.int64)

@@ -43,8 +43,11 @@ class IntervalRule(Protocol):
     def fit(self, features: Ints, *, strict: bool = False) -> tuple[IntervalMatrix, Ints]:
         """The interval matrix and enrolled hash vector, from one row of features per sample."""
 
-    def follow(self, center: Ints, count: int, features: Ints) -> Ints:
-        """Where a center that stands for `count` samples moves, given one more that matched."""
+    def follow(self, center: Ints, count: int, features: Ints, radius: int) -> Ints:
+        """Where a center that stands for `count` samples moves, given one more that matched.
+
+        `radius` is `radius_of` the center as it was enrolled.
+        """
 
 
 class Code(Protocol):

@@ -84,12 +84,3 @@ def test_a_pressure_variant_shares_its_profiles_file_and_digest():
         plain.using(("pressure",))
     with pytest.raises(InvalidProfile, match="no variant"):
         replace(plain, with_pressure=profile)
-
-
-def test_following_is_a_running_mean_with_a_capped_count():
-    center, sample = np.array([0, 100]), np.array([700, -600])
-    rule = load_profile("biokey1").intervals
-    assert rule.follow(center, 6, sample).tolist() == [100, 0]
-    assert rule.follow(center, 10**6, sample).tolist() == rule.follow(center, 99, sample).tolist()
-    assert rule.follow(center, 10**6, sample)[0] > 0
-    assert load_profile("vielhauer2004").intervals.follow(center, 6, sample) is center

@@ -44,6 +44,6 @@ class MinMaxIntervals:
         )
         return matrix, matrix.hash(low)
 
-    def follow(self, center: Ints, count: int, features: Ints) -> Ints:
+    def follow(self, center: Ints, count: int, features: Ints, radius: int) -> Ints:
         """The papers' intervals do not learn."""
         return center
