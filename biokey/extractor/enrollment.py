@@ -15,8 +15,8 @@ from biokey.extractor.body import DEFAULT_WRITING, MAX_NAME, MAX_WRITINGS, Helpe
 from biokey.extractor.helper import Context, check_new_device_secret
 from biokey.extractor.learning import sketches
 from biokey.extractor.lock import lock
-from biokey.extractor.notes import TENTHS, Hand, Notes, tenths
-from biokey.extractor.opened import Enrollment, Match, center_of, matrix_of
+from biokey.extractor.notes import TENTHS, Notes, tenths
+from biokey.extractor.opened import Enrollment, Match, hand_of, matrix_of
 from biokey.extractor.passphrase import new_passphrase_bytes
 from biokey.extractor.primitives import KEY_SIZE, Malformed, Random, is_name
 from biokey.extractor.reproduction import checked, writing_name
@@ -114,11 +114,7 @@ def draft(
     }
     helper = grids(profile, channels, stretch, require, fits)
     hands = tuple(
-        Hand(
-            center_of(fit.matrix, fit.vector),
-            count=len(named[name]),
-            tenths=0 if name in worthless else tenths(fit.bits),
-        )
+        hand_of(fit.matrix, fit.vector, len(named[name]), 0 if name in worthless else fit.bits)
         for name, fit in fits.items()
     )
     notes = Notes(hands, 0, seen=sketches(row for rows in features.values() for row in rows))

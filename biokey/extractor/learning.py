@@ -65,7 +65,8 @@ def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
     for i in found.proved:
         hand = found.notes.hands[i]
         center = np.array(hand.center, np.int64)
-        moved = found.profile.intervals.follow(center, hand.count, found.samples[i].features)
+        features = found.samples[i].features
+        moved = found.profile.intervals.follow(center, hand.count, features, hand.radius)
         offsets = np.array(writings[i].offsets) + (moved - center)
         writings[i] = replace(writings[i], offsets=tuple(offsets.tolist()))
         hands[i] = replace(hand, center=tuple(moved.tolist()), count=hand.count + 1)

@@ -18,7 +18,7 @@ TENTHS = 10  # Claims are kept in tenths of a bit, rounded down.
 FORMAT1_SAMPLES = 6  # Format 1 does not say how many samples were enrolled. This was the default.
 
 _BITS = struct.Struct(">HH")
-_COUNTS = struct.Struct(">HI")
+_COUNTS = struct.Struct(">HII")
 
 
 def tenths(bits: float) -> int:
@@ -32,6 +32,7 @@ class Hand(Confidential):
     center: tuple[int, ...] = ()  # The running mean of its features.
     count: int = FORMAT1_SAMPLES  # The samples behind that mean.
     tenths: int = 0  # Its own claim.
+    radius: int = 0  # The first center's distance from 0, at which learning holds the mean.
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +79,7 @@ def secret_id(device_secret: bytes | None) -> bytes:
 
 def encode(notes: Notes) -> bytes:
     old = notes.old_copies
-    rows = [(pack(hand.center), _COUNTS.pack(hand.tenths, hand.count)) for hand in notes.hands]
+    rows = [(pack(h.center), _COUNTS.pack(h.tenths, h.count, h.radius)) for h in notes.hands]
     return framed(
         _BITS.pack(notes.ceiling, notes.passphrase),
         framed(*(field for row in rows for field in row)),
@@ -96,10 +97,10 @@ def decode(data: bytes, helper: Helper) -> Notes:
     for (center, counts), writing in zip(
         table(rows, 2, len(helper.writings)), helper.writings, strict=True
     ):
-        claim, count = _COUNTS.unpack(counts)
+        claim, count, radius = _COUNTS.unpack(counts)
         if len(center) not in (0, 4 * len(writing.lengths)):
             raise ValueError
-        hands.append(Hand(unpack(center), count, claim))
+        hands.append(Hand(unpack(center), count, claim, radius))
     old_copies = OldCopies(old_secret, *_BITS.unpack(old_bits))
     return Notes(tuple(hands), passphrase, ceiling, old_copies, seen)
 

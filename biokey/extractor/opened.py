@@ -14,10 +14,10 @@ from biokey.extractor import lock
 from biokey.extractor.body import Helper, Writing
 from biokey.extractor.helper import Context, open_helper, store_helper
 from biokey.extractor.keys import Keys
-from biokey.extractor.notes import TENTHS, Notes
+from biokey.extractor.notes import TENTHS, Hand, Notes, tenths
 from biokey.extractor.primitives import Confidential, Random
 from biokey.extractor.strength import Settings, Strength
-from biokey.hashing.intervals import IntervalMatrix
+from biokey.hashing.intervals import IntervalMatrix, radius_of
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import BUILT_IN, load_profile
 from biokey.ink.model import Ink
@@ -105,6 +105,7 @@ def matrix_of(writing: Writing) -> IntervalMatrix:
     return IntervalMatrix(np.array(writing.lengths, np.int64), np.array(writing.offsets, np.int64))
 
 
-def center_of(matrix: IntervalMatrix, vector: Ints) -> tuple[int, ...]:
-    """The point around which `IntervalMatrix.around` lays the intervals of this hash vector."""
-    return tuple((matrix.offsets + vector * matrix.lengths + matrix.lengths // 2).tolist())
+def hand_of(matrix: IntervalMatrix, vector: Ints, count: int, bits: float) -> Hand:
+    """What the notes keep of a writing that has this hash vector, from `count` samples."""
+    center = matrix.offsets + vector * matrix.lengths + matrix.lengths // 2
+    return Hand(tuple(center.tolist()), count, tenths(bits), radius_of(center))

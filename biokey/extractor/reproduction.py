@@ -13,8 +13,8 @@ from biokey.extractor.body import MAX_NAME, Helper
 from biokey.extractor.helper import Context, open_helper
 from biokey.extractor.keys import Keys
 from biokey.extractor.lock import read_notes, try_unlock
-from biokey.extractor.notes import Hand, tenths
-from biokey.extractor.opened import Match, Sample, center_of, matrix_of
+from biokey.extractor.notes import FORMAT1_SAMPLES
+from biokey.extractor.opened import Match, Sample, hand_of, matrix_of
 from biokey.extractor.passphrase import passphrase_bytes
 from biokey.extractor.primitives import clean_name
 from biokey.hashing import joint
@@ -88,7 +88,7 @@ def noted(found: Match, vectors: Mapping[int, Ints]) -> Match:
         if not found.notes.hands[i].center:
             matrix = matrix_of(found.helper.writings[i])
             bits = found.profile.claim(matrix, vector, [found.samples[i].ink])
-            hands[i] = Hand(center_of(matrix, vector), tenths=tenths(bits))
+            hands[i] = hand_of(matrix, vector, FORMAT1_SAMPLES, bits)
     return replace(found, notes=found.notes.with_hands(hands)) if hands else found
 
 
