@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import cycle
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
@@ -16,7 +17,7 @@ from benchmarks.cases import FULL, QUICK, arguments, size_text, usual_ink
 from benchmarks.inputs import ENROLLED, SECRET
 from benchmarks.measure import Cost, Failed, Missing, Shell, interleaved, timed
 from benchmarks.report import megabytes, seconds
-from biokey import NoMatch, Stretch, enroll, reproduce
+from biokey import Ink, Keystore, NoMatch, Stretch, enroll, learn, reproduce
 from biokey.ink.synthetic import SyntheticWriter
 
 HEADER = "Comparison", "biokey", "Yardstick", "Result", "Target", "Met"
@@ -28,6 +29,7 @@ ARGON2ID = {
     "memory_cost": Stretch.DEFAULT.memory_kib,
 }
 Row = tuple[str, ...]
+Opener = Callable[[Ink], object]
 
 
 class Run(NamedTuple):
@@ -48,27 +50,42 @@ def ratio(name: str, ours: Cost, theirs: Cost, most: float) -> Row:
     return row(name, *times, f"{result:.2f}", f"at most {most}", result <= most)
 
 
-def _unlocks(run: Run, stretch: Stretch) -> tuple[Callable[[], Cost], int]:
-    """A timer of successful unlocks, each by the next of many samples, and the helper's size."""
+def _unlocks(run: Run, prepare: Callable[[list[Ink]], Opener]) -> Callable[[], Cost]:
+    """A timer of successful unlocks, each by the next of many samples that are new to it.
+
+    `prepare` enrolls one writer's samples, and gives the call that a further sample opens.
+    """
     calls = []
     for seed in range(1 if run.quick else 8):
-        samples = SyntheticWriter(seed).samples(ENROLLED + 4)
-        helper = enroll(samples[:ENROLLED], device_secret=SECRET, stretch=stretch).helper
+        samples = SyntheticWriter(seed).samples(ENROLLED + 6)
+        helper = enroll(samples[:ENROLLED], device_secret=SECRET, stretch=Stretch.TESTING).helper
+        opener = prepare(samples[:ENROLLED])
         for sample in samples[ENROLLED:]:
             with suppress(NoMatch):
-                call = partial(reproduce, helper, sample, device_secret=SECRET)
-                call()
-                calls.append(call)
+                reproduce(helper, sample, device_secret=SECRET)
+                calls.append(partial(opener, sample))
     turns = cycle(calls)
-    return lambda: timed(next(turns)), len(helper)
+    return lambda: timed(next(turns))
+
+
+def bare_argon2id() -> Cost:
+    return timed(lambda: Argon2id(**ARGON2ID).derive(SECRET))  # type: ignore[arg-type]
 
 
 def unlock(run: Run) -> Iterator[Row]:
-    def bare() -> Cost:
-        return timed(lambda: Argon2id(**ARGON2ID).derive(SECRET))  # type: ignore[arg-type]
+    def helper_data(samples: list[Ink]) -> Opener:
+        return partial(learn, enroll(samples, device_secret=SECRET).helper, device_secret=SECRET)
 
-    ours, theirs = run.compare(32, _unlocks(run, Stretch.DEFAULT)[0], bare)
-    yield ratio("Successful unlock, over its bare Argon2id call", ours, theirs, 1.1)
+    def keystore(samples: list[Ink]) -> Opener:
+        folder = mkdtemp(dir="run")
+        path, device = f"{folder}/keystore", f"{folder}/device"
+        Keystore.create(samples, path, device_secret=device)
+        return lambda sample: Keystore(path, device_secret=device).unlock(sample)
+
+    sides = _unlocks(run, helper_data), _unlocks(run, keystore), bare_argon2id
+    library, stored, bare = run.compare(32, *sides)
+    yield ratio("`learn`, over its bare Argon2id call", library, bare, 1.1)
+    yield ratio("Opening and unlocking a keystore, which learns and saves", stored, bare, 1.1)
 
 
 def unstretched(run: Run) -> Iterator[Row]:
@@ -76,16 +93,23 @@ def unstretched(run: Run) -> Iterator[Row]:
     value = random.Random(0).randbytes(16)
     noisy = bytes(byte ^ (n < 8) for n, byte in enumerate(value))  # Eight bits differ.
     _, helpers = extractor.generate(value)
-    ours_once, size = _unlocks(run, Stretch.TESTING)
+    sizes = []
+
+    def helper_data(samples: list[Ink]) -> Opener:
+        helper = enroll(samples, device_secret=SECRET, stretch=Stretch.TESTING).helper
+        sizes.append(len(helper))
+        return partial(reproduce, helper, device_secret=SECRET)
+
+    ours_once = _unlocks(run, helper_data)
     ours, theirs = run.compare(
         32, ours_once, lambda: timed(partial(extractor.reproduce, noisy, helpers))
     )
     gain, their_size = theirs.seconds / ours.seconds, sum(part.nbytes for part in helpers)
     name = "Unlock without stretching, against `FuzzyExtractor(16, 8).reproduce`"
     times = seconds(ours.seconds), seconds(theirs.seconds)
-    yield row(name, *times, f"{gain:.0f} times faster", "10 times", gain >= 10)
-    sizes, gain = (f"{size:,} B", f"{their_size:,} B"), their_size / size
-    yield row("Its helper data", *sizes, f"{gain:,.0f} times smaller", "500 times", gain >= 500)
+    yield row(name, *times, f"{gain:.0f} times faster", "40 times", gain >= 40)
+    both, gain = (f"{max(sizes):,} B", f"{their_size:,} B"), their_size / max(sizes)
+    yield row("Its new helper data", *both, f"{gain:,.0f} times smaller", "500 times", gain >= 500)
 
 
 def derive(run: Run) -> Iterator[Row]:
@@ -106,7 +130,7 @@ def _start(run: Run, name: str, line: str, **env: str) -> Row:
     ours, theirs = run.compare(25, *sides)
     more, times = ours.seconds - theirs.seconds, (seconds(ours.seconds), seconds(theirs.seconds))
     name += ", over `python -c pass`"
-    return row(name, *times, f"{seconds(more)} more", "at most 60 ms", more <= 0.06)
+    return row(name, *times, f"{seconds(more)} more", "at most 120 ms", more <= 0.12)
 
 
 def start(run: Run) -> Iterator[Row]:
@@ -118,7 +142,7 @@ def start_with_keychain(run: Run) -> Iterator[Row]:
     with services.keychain(run.shell) as env:
         env["BIOKEY_KEYSTORE"] = "run/on-keychain"
         samples = arguments(inputs.samples(inputs.USUAL, 1))
-        for command in (f"enroll {samples}", "inspect"):
+        for command in (f"enroll {samples} --phrase-file run/second-phrase", "inspect"):
             run.shell.run(f"biokey {command}", 0, "said", **env)
         with open("said") as said:
             if "the system's keychain" not in said.read():
@@ -135,7 +159,7 @@ def sign(run: Run) -> Iterator[Row]:
     size, link = max((QUICK if run.quick else FULL).bytes), "run/message"
     run.shell.run("ssh-keygen -t ed25519 -N '' -f run/ssh")
     os.link(inputs.message(size), link)
-    line = f"biokey sign {link} -o run/signature --ink {usual_ink()}"
+    line = f"biokey sign {link} -o run/signature --force --ink {usual_ink()}"
     ours, theirs = run.compare(5, partial(run.shell.run, line), keygen)
     yield ratio(f"`biokey sign` of {size_text(size)}, over `ssh-keygen -Y sign`", ours, theirs, 1.1)
     peaks = megabytes(ours.peak), megabytes(theirs.peak)

@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from biokey import BiokeyError, Keystore, Stretch, read_ink, reproduce
-from biokey.extractor.seal import HELPER_MAGIC, seal, unseal
+from biokey.extractor.helper import seal, unseal
 from biokey.hashing.papers.profiles import vielhauer2004
 from biokey.hashing.profile_file import dumps, loads
 from biokey.hashing.registry import load_profile
@@ -79,11 +79,11 @@ def helpers(folder):
     def attempt(rng):
         ((made, given),) = rng.choices(kinds, [8, 8, 1, 1])
         secret = rng.choice([SECRET, None])
-        body = unseal(HELPER_MAGIC, made.helper, SECRET)
+        body = unseal(made.helper, SECRET)
         if rng.random() < 0.5:
-            data = outside(seal(HELPER_MAGIC, body, secret), rng)
+            data = outside(seal(body, secret), rng)
         else:
-            data = seal(HELPER_MAGIC, mutate(body, rng), secret)
+            data = seal(mutate(body, rng), secret)
         same(reproduce(data, given, device_secret=secret), made.keys)
 
     return attempt
