@@ -11,10 +11,17 @@ from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.population import Population
 from biokey.ink.model import Ink
 
+# A drawing of up to this many new pieces claims nothing: an icon, a PIN, a word of three letters.
+FREE_PIECES = 11
+BITS_PER_PIECE = 4.0  # For each further one: about eight directions and two lengths.
+LEARNING_LOSS = 5.0  # What every past copy of helper data that learned gives the audit's attacker.
+
 
 @dataclass(frozen=True)
 class Assessor:
     """A profile's calibration. It is no part of the profile's file, so a release can correct it."""
+
+    reach: float  # The greatest `Population.remoteness` of real handwriting.
 
     def screen(
         self,
@@ -34,7 +41,10 @@ class Assessor:
         parity_bits: int,
         inks: Sequence[Ink],
     ) -> float:
-        if screening.common_shape(inks):
+        """The least of three bounds, or 0 for ink that the population model cannot speak for."""
+        if population.remoteness(matrix.centers(vector)) > self.reach:
             return 0.0
+        by_shape = BITS_PER_PIECE * (screening.pieces_of(inks) - FREE_PIECES)
         bound = min(float(population.min_entropy(matrix).sum()), population.rank(matrix, vector))
-        return max(0.0, population.discount(bound - parity_bits))
+        by_population = population.discount(bound - parity_bits) - LEARNING_LOSS
+        return max(0.0, min(by_shape, by_population))

@@ -85,10 +85,10 @@ def _steadied(ink: Ink) -> tuple[Complexes, Ints]:
     """The blurred ink, and the points at which the pen lands. A mere skip of the pen is no lift."""
     strokes = [(stroke[:, 2], stroke[:, 0] + 1j * stroke[:, 1]) for stroke in ink.strokes]
     step = sum(t[-1] - t[0] for t, _ in strokes) / STEPS + TINY
-    blurred = [
-        smoothed(np.interp(np.linspace(t[0], t[-1], 2 + int((t[-1] - t[0]) / step)), t, z), BLUR)
-        for t, z in strokes
-    ]
+    blurred = []
+    for t, z in strokes:
+        ticks = np.linspace(t[0], t[-1], 2 + int((t[-1] - t[0]) / step))
+        blurred.append(smoothed(np.asarray(np.interp(ticks, t, z), np.complex128), BLUR))
     points = np.concatenate(blurred) - blurred[0][0]
     widths = np.ptp((points[:, None] * np.exp(1j * np.pi * np.arange(12) / 12)).real, axis=0)
     widest = widths.max() or 1.0

@@ -81,6 +81,10 @@ class Population:
         volume = ball + (scales + size * np.log2(radii)).min()
         return max(0.0, float(volume - np.log2(matrix.lengths).sum()))
 
+    def remoteness(self, point: Floats) -> float:
+        """A point's distance from the nearest Gaussian, where 1 is usual for that Gaussian."""
+        return float(np.sqrt((self._whitened(point) ** 2).mean(axis=1).min()))
+
     def discount(self, bits: float) -> float:
         """The claim that a bound supports."""
         return self.trust * bits - self.margin

@@ -1,4 +1,4 @@
-"""The samples that enrollment refuses: trivial, repeated, or unlike one another."""
+"""The samples that enrollment refuses: common shapes, repeated, or unlike one another."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ import numpy as np
 
 from biokey.arrays import Floats, Ints
 from biokey.errors import OddSample, WeakEnrollment
+from biokey.hashing.complexity import new_pieces
 from biokey.hashing.learned import UNIT
-from biokey.hashing.triviality import trivial_shape
 from biokey.ink.model import Ink
+
+# A letter, a digit or a usual symbol has no more new pieces than this, and a signature has more.
+COMMON_PIECES = 8
 
 # Distances are root mean squares over the components, in units of a usual writer's spread.
 COPY = 0.03  # No hand repeats itself this exactly.
@@ -30,13 +33,12 @@ def screen(
     """The names of the writings that protect nothing: common shapes, and repeats of another."""
     # A lone writing has a default name, which its writer never chose.
     called = {name: name if len(samples) > 1 or require > 1 else "writing" for name in samples}
-    common = {name: shape for name, inks in samples.items() if (shape := common_shape(inks))}
+    common = [name for name, inks in samples.items() if pieces_of(inks) <= COMMON_PIECES]
     if refuse and len(common) >= require:
-        name, shape = list(common.items())[-1]
         raise WeakEnrollment(
-            f"the {called[name]} is {shape}, which anyone would try first: "
-            "write a signature, a long word or a drawing of many parts",
-            name,
+            f"the {called[common[-1]]} is a common shape, as simple as a dot, a line, a circle, "
+            "a letter or a star: write a signature, a long word or a drawing of many parts",
+            common[-1],
         )
     scaled = {name: rows / UNIT for name, rows in features.items()}
     repeats = set()
@@ -49,17 +51,12 @@ def screen(
     if refuse:
         for name, rows in scaled.items():
             _check_agreement(name, called[name], rows)
-    return common.keys() | repeats
+    return {*common, *repeats}
 
 
-def common_shape(inks: Sequence[Ink]) -> str | None:
-    """What these samples of one writing are, in words, if it is too simple to protect anything."""
-    shapes = [shape for ink in inks if (shape := trivial_shape(ink))]
-    return (
-        f"little more than {max(shapes, key=shapes.count)}"
-        if 2 * len(shapes) >= len(inks)
-        else None
-    )
+def pieces_of(inks: Sequence[Ink]) -> float:
+    """The complexity of a writing, from one sample or several."""
+    return float(np.median([new_pieces(ink) for ink in inks]))
 
 
 def _check_agreement(name: str, called: str, rows: Floats) -> None:

@@ -24,9 +24,9 @@ from biokey.extractor.helper import open_helper
 from biokey.extractor.keys import Keys, check_length
 from biokey.extractor.primitives import sha256, utf8
 from biokey.extractor.strength import Strength
-from biokey.hashing.catalog import BUILT_IN
-from biokey.hashing.description import describe
+from biokey.hashing.biokey1.description import describe
 from biokey.hashing.profile_file import loads
+from biokey.hashing.registry import BUILT_IN
 from biokey.hashing.soft_code import SoftCode
 from biokey.keystore import format, phrase
 from biokey.keystore.store import Keystore

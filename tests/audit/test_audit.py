@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import biokey
-from biokey.analysis.audit import dossier, replay
+from biokey.analysis.audit import dictionary, dossier, history, replay
 from biokey.analysis.audit.counting import Gaussian
 from biokey.analysis.audit.models import Crowd, Guide
 from biokey.analysis.audit.pairs import Second, combined_losses
@@ -18,7 +18,8 @@ from biokey.analysis.evaluate.protocol import Protocol, extract
 from biokey.analysis.parallel import SERIAL
 from biokey.analysis.variations import from_picture, varied
 from biokey.cli.main import main
-from biokey.hashing.intervals import IntervalMatrix
+from biokey.hashing.assessment import LEARNING_LOSS
+from biokey.hashing.intervals import IntervalMatrix, radius_of
 from tests.audit.conftest import synthetic_corpus
 
 
@@ -26,6 +27,8 @@ from tests.audit.conftest import synthetic_corpus
 def _small_effort(monkeypatch):
     monkeypatch.setattr(dossier, "MADE", 24)
     monkeypatch.setattr(replay, "STEPS", 5)
+    monkeypatch.setattr(dossier, "UNLOCKS", 6)
+    monkeypatch.setattr(dictionary, "HANDS", 1)
 
 
 def target_of(matrix, truth):
@@ -38,7 +41,7 @@ def test_the_command_runs_every_attack(folder, tmp_path, capsys):
     options = "--json --jobs 1 --writers 2 --search-bits 8 --report"
     assert main(["audit", str(folder), *options.split(), str(report)]) == 0
     results = json.loads(capsys.readouterr().out)
-    assert len(results["attacks"]) == 14
+    assert len(results["attacks"]) == 16
     assert results["attacks"]["other_writers"]["opened"]["count"] == 0
     assert results["linking"]["same_width"]["picked_out"]["count"] == 2
     for each in results["enrollments"]:
@@ -119,3 +122,41 @@ def test_the_2004_scheme_falls_to_the_first_guess(shared):
     results = audit(corpus, "vielhauer2004", Protocol(writers=6), search_bits=4)
     assert results["attacks"]["population_mean"]["first_guess"]["count"] >= 2
     assert "First-guess break" in as_text(results)
+
+
+def test_the_dictionary_opens_a_star_and_not_a_signature(corpus):
+    rng = np.random.default_rng(0)
+    stars = [varied(dictionary.written("pentagram", 0), rng, 0.4) for _ in range(9)]
+    star = replace(corpus.writings[0], writer="star", genuine=stars, forgeries=[])
+    protocol = Protocol(writers=2, min_bits=0)
+    results = audit(Corpus("stars", [star, *corpus.writings]), None, protocol, search_bits=4)
+    drawn, signed = results["enrollments"]
+    assert drawn["writings"][0]["dictionary"] == drawn["handwriting_bits"] == 0
+    assert signed["writings"][0]["dictionary"] is None
+
+
+def test_past_copies_give_away_a_plain_running_mean_and_not_the_real_rule():
+    profile, rng = biokey.load_profile(), np.random.default_rng(0)
+    size, rule = len(profile.features.names), profile.intervals
+
+    def plain(center, count, row, radius):
+        return center + np.rint((row - center) / (count + 1)).astype(int)
+
+    def trail(follow):
+        rows = rng.normal(0, 180, size) + rng.normal(0, 64, (46, size))
+        rows = np.rint(2300 * rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(int)
+        centers = [np.rint(rows[:6].mean(axis=0)).astype(int)]
+        for count, row in enumerate(rows[6:], 6):
+            centers.append(follow(centers[-1], count, row, radius_of(centers[0])))
+        return np.array(centers)
+
+    def loss(follow):
+        own, *known = (trail(follow) for _ in range(12))
+        matrix = IntervalMatrix.around(own[0], np.full(size, 201))
+        target = target_of(matrix, matrix.hash(own[0]))
+        guide = Guide(Gaussian(np.zeros(size), 175**2 * np.eye(size)))
+        strangers = np.array([each[0] for each in known])
+        return target.guess([guide]).bits - history.cost(target, guide, own, known, strangers)
+
+    assert loss(plain) > 30
+    assert loss(rule.follow) < LEARNING_LOSS

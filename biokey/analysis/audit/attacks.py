@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biokey.analysis.audit import pairs
+from biokey.analysis.audit import dictionary, history, pairs
 from biokey.analysis.audit.counting import Gaussian
 from biokey.analysis.audit.dossier import Dossier
 from biokey.analysis.audit.models import HINTS, Crowd, Guide
@@ -16,7 +16,7 @@ from biokey.analysis.audit.replay import climb, replay
 from biokey.analysis.audit.target import Guess, Target
 from biokey.analysis.corpus import Writing
 from biokey.analysis.evaluate.protocol import Protocol
-from biokey.arrays import Floats
+from biokey.arrays import Floats, Ints
 from biokey.errors import BiokeyError, WeakEnrollment
 from biokey.extractor.lock import try_unlock
 from biokey.extractor.opened import matrix_of
@@ -29,11 +29,13 @@ BLIND = {
     "other_writers": "Replay other writers' ink",
     "variations": "Replay variations on it",
     "hill_climbing": "Hill-climb on their ink",
+    "dictionary": "Try common symbols, characters and words",
     "corpus_gaussian": "Guess by the corpus's Gaussian (computed)",
     "corpus_mixture": "Guess by the corpus's mixture (computed)",
     "profile_model": "Guess by the profile's model (computed)",
     "both_models": "Guess by corpus and profile (computed)",
     "real_search": "Guess by the best of those, for real",
+    "every_copy": "Use every past copy that learned (computed)",
 }
 SEEN = {
     "forgeries": "Replay skilled forgeries",
@@ -42,6 +44,7 @@ SEEN = {
     "all_forgeries": "Guess from all forgeries (computed)",
     "picture": "Guess from the picture (computed)",
 }
+DICTIONARY_STARTS = 8  # The entries that fit best, from which hill-climbing picks its starts.
 HINTED_LIMIT = 2**16  # For the real searches from a hint, which serve only to check the counts.
 
 
@@ -51,6 +54,7 @@ class Setting(NamedTuple):
     dossiers: Sequence[Dossier]
     weights: dict[str, Floats]
     limit: int
+    dictionary: Ints
 
 
 class Task(NamedTuple):
@@ -72,6 +76,12 @@ class Findings:
     @property
     def cheapest(self) -> float:
         return min(bits for name in BLIND if (bits := self.costs.get(name)) is not None)
+
+    @property
+    def history_loss(self) -> float:
+        """The bits that every past copy takes off the cheapest attack on the first copy alone."""
+        alone = Findings({name: bits for name, bits in self.costs.items() if name != "every_copy"})
+        return alone.cheapest - self.cheapest
 
 
 class Verdict(NamedTuple):
@@ -151,10 +161,15 @@ class _Siege:
         costs["other_writers"] = replay(target, crowd.real)
         costs["variations"] = replay(target, crowd.made)
         costs["hill_climbing"] = climb(target, starts, rng)
+        costs["dictionary"] = self._look_up(rng)
         costs |= {name: guess.bits for name, guess in self.guesses.items()}
         best = min(self.guesses.values(), key=lambda guess: guess.bits)
         costs["real_search"] = self._search(best, self.setting.limit)
         self._pair(best)
+        known = [other.trail for other in crowd.others if len(other.trail)]
+        if known and np.ptp(dossier.trail, axis=0).any():
+            inks = np.vstack([crowd.real, crowd.made, self.setting.dictionary])
+            costs["every_copy"] = history.cost(target, best.guide, dossier.trail, known, inks)
 
         if forgeries:
             opened = sum(bool(target.place(target.candidates(row))) for row in dossier.forgeries)
@@ -167,6 +182,14 @@ class _Siege:
                 guess = target.guess([Guide(model)])
                 costs[name] = guess.bits
                 self._search(guess, min(self.setting.limit, HINTED_LIMIT))
+
+    def _look_up(self, rng: np.random.Generator) -> float | None:
+        """Replay the dictionary, and if that fails, hill-climb from the entries that fit best."""
+        rows = self.setting.dictionary
+        if (bits := replay(self.target, rows)) is not None:
+            return bits
+        starts = dictionary.likeliest(self.target.matrix, rows, DICTIONARY_STARTS)
+        return climb(self.target, starts, rng)
 
     def _search(self, guess: Guess, limit: int) -> float | None:
         real = self.target.search(guess.guide.model, limit)

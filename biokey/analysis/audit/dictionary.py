@@ -11,11 +11,12 @@ from biokey.analysis.audit.glyphs import CHARACTERS, SYMBOLS, WORDS, Outline, Ru
 from biokey.analysis.evaluate.protocol import extract
 from biokey.analysis.parallel import Runner
 from biokey.arrays import Floats, Ints
+from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.profile import Profile
 from biokey.ink.model import Ink
 
 ENTRIES = tuple(dict.fromkeys([*SYMBOLS, *CHARACTERS, *WORDS]))
-HANDS = 32  # For each entry.
+HANDS = 24  # For each entry.
 PERIOD_MS = 10.0
 UNIT = 30.0  # Ink units in one step of an outline's grid.
 _ALONG = np.linspace(0, 1, 13)[1:, None]  # Where a curve is drawn between two of its points.
@@ -24,6 +25,13 @@ _ALONG = np.linspace(0, 1, 13)[1:, None]  # Where a curve is drawn between two o
 def features(profile: Profile, runner: Runner) -> Ints:
     """A row of features for each entry in each hand."""
     return np.vstack(list(runner.map("dictionary", partial(_rows, profile, HANDS), ENTRIES)))
+
+
+def likeliest(matrix: IntervalMatrix, rows: Ints, count: int) -> list[Ink]:
+    """The inks, among those behind `features`, that fall nearest to the intervals' centers."""
+    hands = len(rows) // len(ENTRIES)
+    best = np.argsort(-matrix.centrality(rows))[:count].tolist()
+    return [written(ENTRIES[row // hands], row % hands) for row in best]
 
 
 def _rows(profile: Profile, hands: int, entry: str) -> Ints:

@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from biokey.analysis.corpus import Corpus, Writing
-from biokey.analysis.evaluate.protocol import extract, measure
+from biokey.analysis.evaluate.protocol import Protocol, extract, measure
 from biokey.analysis.parallel import Runner
 from biokey.analysis.variations import flipped, from_picture, spliced, varied
 from biokey.arrays import Ints
+from biokey.hashing.intervals import radius_of
 from biokey.hashing.profile import Profile
 
 MADE = 1200  # Inks of each of the three made sorts, over the whole corpus.
 PICTURES = 8  # Of each writing.
+UNLOCKS = 40  # In each history of learning. Past the real samples, they are slight variations.
 PARTNERS = 6  # Writings that each is spliced with.
 
 
@@ -30,13 +32,16 @@ class Dossier(NamedTuple):
     varied: Ints
     flipped: Ints
     spliced: Ints
+    trail: Ints  # The center at enrollment, and after each unlock that it learned from.
     partners: list[str]  # Who wrote the second part of each row of `spliced`.
 
     def spliced_without(self, writer: str) -> Ints:
         return self.spliced[[partner != writer for partner in self.partners]]
 
 
-def collect(corpus: Corpus, profile: Profile, runner: Runner) -> list[Dossier]:
+def collect(
+    corpus: Corpus, profile: Profile, runner: Runner, protocol: Protocol | None = None
+) -> list[Dossier]:
     """A dossier for each of the corpus's writings, in order."""
     writings, rng = corpus.writings, np.random.default_rng(0)
     tasks = []
@@ -44,10 +49,13 @@ def collect(corpus: Corpus, profile: Profile, runner: Runner) -> list[Dossier]:
         partners = [writings[n] for n in rng.integers(len(writings), size=PARTNERS)]
         tasks.append((seed, writing, [Writing(p.writer, p.kind, p.genuine[:2]) for p in partners]))
     each = max(2, min(MADE // len(writings), 50))
-    return list(runner.map("attacker's ink", partial(_dossier, profile, each), tasks))
+    make = partial(_dossier, profile, protocol or Protocol(), each)
+    return list(runner.map("attacker's ink", make, tasks))
 
 
-def _dossier(profile: Profile, count: int, task: tuple[int, Writing, list[Writing]]) -> Dossier:
+def _dossier(
+    profile: Profile, protocol: Protocol, count: int, task: tuple[int, Writing, list[Writing]]
+) -> Dossier:
     seed, writing, partners = task
     rng = np.random.default_rng(seed)
     genuine, forgeries = measure(profile, writing)
@@ -70,5 +78,22 @@ def _dossier(profile: Profile, count: int, task: tuple[int, Writing, list[Writin
         variations,
         flippings,
         splicings,
+        _trail(profile, protocol, writing, genuine, rng),
         [other.writer for other in others],
     )
+
+
+def _trail(
+    profile: Profile, protocol: Protocol, writing: Writing, genuine: Ints, rng: np.random.Generator
+) -> Ints:
+    """Every later sample is taken to match, which only gives the attacker more."""
+    if not protocol.usable(writing):
+        return genuine[:0]
+    enrolled, tried = protocol.split(writing)
+    again = np.resize(tried, UNLOCKS)[len(tried) :]
+    made = extract(profile, [varied(writing.genuine[n], rng, 0.4) for n in again])
+    centers = [np.rint(genuine[enrolled].mean(axis=0)).astype(np.int64)]
+    radius = radius_of(centers[0])
+    for count, row in enumerate(np.vstack([genuine[tried][:UNLOCKS], made]), len(enrolled)):
+        centers.append(profile.intervals.follow(centers[-1], count, row, radius))
+    return np.array(centers)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from math import ceil, log2
 from typing import Any
 
 import numpy as np
 
+from biokey.analysis.audit import dictionary
 from biokey.analysis.audit.attacks import BLIND, SEEN, Findings, Setting, Task, Verdict, attack
 from biokey.analysis.audit.dossier import collect
 from biokey.analysis.audit.models import tune
@@ -18,6 +20,7 @@ from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
 from biokey.analysis.parallel import SERIAL, Runner
 from biokey.analysis.rates import Rate, rate, spread
 from biokey.errors import InvalidArgument, InvalidCorpus
+from biokey.hashing.profile import Profile
 from biokey.hashing.registry import ProfileLike
 from biokey.ink.model import Ink
 
@@ -53,16 +56,16 @@ def audit(
             for writer, writings in by_writer.items()
             if writer in fold.tested
         ]
-        dossiers = collect(corpus, fold.profile, runner)
+        parts = _parts_for(corpus, fold.profile)
+        dossiers = collect(corpus, parts, runner, plan.protocol)
         attacked = {(w.writer, w.kind) for task in tasks for w in task.writings}
         targets = [dossier for dossier in dossiers if (dossier.writer, dossier.kind) in attacked]
         # Forged writings come first, since the models of a forgery are tuned on them.
         targets.sort(key=lambda dossier: not len(dossier.forgeries))
         sample = targets[:: ceil(len(targets) / _TUNING_TARGETS)]
-        (weights,) = runner.map(
-            "attacker's models", partial(tune, dossiers, fold.profile), [sample]
-        )
-        setting = Setting(fold.profile, plan.protocol, dossiers, weights, 2**search_bits)
+        (weights,) = runner.map("attacker's models", partial(tune, dossiers, parts), [sample])
+        common = dictionary.features(parts, runner)
+        setting = Setting(parts, plan.protocol, dossiers, weights, 2**search_bits, common)
         verdicts += runner.map("attacks", partial(attack, setting), tasks)
 
     enrolled = [verdict for verdict in verdicts if verdict]
@@ -86,6 +89,9 @@ def audit(
         },
         "skilled_forgers": rate([(writer, *each.forgeries) for writer, each in found]),
         "search_check": _search_check(findings),
+        "learning_loss_bits": spread(
+            [each.history_loss for each in findings if "every_copy" in each.costs]
+        ),
         "linking": _linking(found),
         "combining_loss_bits": {
             name: spread([each.losses[name] for each in findings if each.losses])
@@ -93,6 +99,14 @@ def audit(
         },
         "enrollments": [_enrollment(verdict) for verdict in enrolled],
     }
+
+
+def _parts_for(corpus: Corpus, profile: Profile) -> Profile:
+    """One set of features for the whole corpus: with pressure only if every sample has it."""
+    inks = [ink for each in corpus.writings for ink in (*each.genuine, *each.forgeries)]
+    if channels := profile.channels_of(inks):
+        return profile.using(channels)
+    return replace(profile, with_pressure=None)
 
 
 def _starts(corpus: Corpus, target: Writing) -> list[Ink]:

@@ -56,6 +56,7 @@ def _tables(results: Mapping[str, Any]) -> list[Table]:
         "Claimed handwriting_bits": results["handwriting_bits"],
         "Cheapest attack": results["cheapest_attack_bits"],
         **({"Cheapest attack, one writing": results["each_writing_bits"]} if several else {}),
+        "Lost to every past copy that learned": results["learning_loss_bits"],
         "Real search less computed count": results["search_check"]["real_less_computed_bits"],
     }
     tables = [Table("Bits", ["", *percentiles], [[k, *_cells(v)] for k, v in spreads.items()])]

@@ -14,7 +14,7 @@ from biokey.ink.model import Ink
 class Biokey1Features(Projection):
     kind: ClassVar[str] = "projection"
     inputs: ClassVar[int] = SIZE
-    assessor: ClassVar[Assessor] = Assessor()
+    assessor: ClassVar[Assessor] = Assessor(reach=1.15)
 
     def describe(self, ink: Ink) -> Floats:
         return describe(ink)

@@ -1,0 +1,71 @@
+"""Attacks by someone who holds every past copy of helper data that learned.
+
+The copies show each step that the center took, though not where it is. Each is also one more grid
+to try ink against.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from biokey.analysis.audit.counting import Gaussian
+from biokey.analysis.audit.models import Guide
+from biokey.analysis.audit.replay import replay
+from biokey.analysis.audit.target import Target
+from biokey.arrays import Floats, Ints
+
+REPLAYED_COPIES = 4  # Spread over the history. Neighboring copies are nearly the same grid.
+# Steps share the drift of their sitting, so they tell less than independent ones would. The
+# attacker tries each of these weights on them.
+TEMPERS = (1.0, 0.3, 0.1, 0.03, 0.01)
+
+
+def cost(target: Target, guide: Guide, trail: Ints, known: Sequence[Ints], inks: Ints) -> float:
+    """log2 of the guesses, given the target's `trail` of centers, of which only the steps show.
+
+    `known` are other writers' trails, `guide` is the best model without any, and `inks` are the
+    features of the ink at hand.
+    """
+    moves = trail - trail[0]
+    # Any copy can be attacked in place of the first, and a later one may be more usual.
+    likeliest = moves[guide.model.log_volume(target.center + moves).argmin()]
+    shifted = guide.model._replace(mean=guide.model.mean - likeliest)
+    models = [shifted, *_informed(guide.model, trail, known), *_informed(shifted, trail, known)]
+    best = min(models, key=lambda model: model.log_volume(target.center[None])[0])
+    costs = [target.guess([Guide(best, guide.turns)]).bits]
+    for move in moves[:: -len(moves) // REPLAYED_COPIES]:
+        copy = replace(target, matrix=replace(target.matrix, offsets=target.matrix.offsets + move))
+        if (bits := replay(copy, inks)) is not None:
+            costs.append(bits)
+    return min(costs)
+
+
+def _informed(prior: Gaussian, trail: Ints, known: Sequence[Ints]) -> Iterator[Gaussian]:
+    """The prior, given that each step's product with the first center is what others' suggest."""
+    # Early steps are longer, since fewer samples stand behind the center.
+    usual = np.median([np.linalg.norm(np.diff(each, axis=0), axis=1) for each in known], axis=0)
+    shown = [_shown(each, usual + 1) for each in known]
+    products = np.array([steps @ each[0] for (steps, _), each in zip(shown, known, strict=True)])
+    clues = np.array([each for _, each in shown])
+    slopes = np.linalg.lstsq(np.vstack(list(clues)), products.ravel(), rcond=None)[0]
+    errors = products - clues @ slopes
+    by_writer = errors.mean(axis=1, keepdims=True)
+    noise = ((errors - by_writer).var() + 1e-6) * np.eye(len(usual)) + by_writer.var()
+
+    steps, own = _shown(trail, usual + 1)
+    spread, surprise = steps @ prior.covariance, own @ slopes - steps @ prior.mean
+    for temper in TEMPERS:
+        gain = np.linalg.solve(spread @ steps.T + noise / temper, spread).T
+        covariance = prior.covariance - gain @ spread
+        yield Gaussian(prior.mean + gain @ surprise, (covariance + covariance.T) / 2)
+        yield Gaussian(prior.mean + gain @ surprise, prior.covariance)
+
+
+def _shown(trail: Ints, usual: Floats) -> tuple[Floats, Floats]:
+    """What the copies show: the steps, and the terms that tie them to the center on a sphere."""
+    steps, before = np.diff(trail, axis=0) / usual[:, None], trail[:-1] - trail[0]
+    terms = np.sum([steps * steps, steps * before, before * before], axis=2)
+    return steps, np.column_stack([np.ones(len(steps)), *terms])
