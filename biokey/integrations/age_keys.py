@@ -1,11 +1,18 @@
 """X25519 keys as age writes them, in Bech32. Keys are their 32 raw bytes."""
 
+from typing import NamedTuple
+
 from bech32 import bech32_decode, bech32_encode, convertbits
 
 from biokey.errors import InvalidArgument
 
 _PLUGIN = "age-plugin-biokey-"
-_VERSION = b"\x01"
+_VERSION = b"\x01"  # The first byte of a plugin identity. The public key and the label follow.
+
+
+class PluginIdentity(NamedTuple):
+    public: bytes
+    label: str
 
 
 def recipient(public: bytes) -> str:
@@ -23,15 +30,15 @@ def plugin_identity(public: bytes, label: str) -> str:
     return _encode(_PLUGIN, _VERSION + public + label.encode()).upper()
 
 
-def parse_plugin_identity(text: str) -> tuple[bytes, str] | None:
-    """The public key and the label, or None for the empty identity of `age -j biokey`."""
+def parse_plugin_identity(text: str) -> PluginIdentity | None:
+    """The key that an identity names, or None for the empty identity of `age -j biokey`."""
     prefix, groups = bech32_decode(text)
     data = bytes(convertbits(groups or [], 5, 8, pad=False) or [])
     if prefix == _PLUGIN and not groups:
         return None
     if prefix != _PLUGIN or not data.startswith(_VERSION) or len(data) < 33:
         raise InvalidArgument("the identity is damaged, or from a later release of biokey")
-    return data[1:33], data[33:].decode(errors="replace")
+    return PluginIdentity(data[1:33], data[33:].decode(errors="replace"))
 
 
 def _encode(prefix: str, data: bytes) -> str:

@@ -1,9 +1,11 @@
 """The plugin's side of age's plugin protocol (c2sp.org/age-plugin), for X25519 stanzas."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable
-from contextlib import suppress
-from typing import BinaryIO, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import product
+from typing import BinaryIO, NamedTuple, Protocol
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -12,8 +14,10 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from biokey.errors import BiokeyError
+from biokey.integrations.age_keys import PluginIdentity, parse_plugin_identity
 
-_COLUMNS = 64
+_COLUMNS = 64  # Characters in a full line of a stanza's body.
+_WRAPPED_LENGTH = 32  # Bytes: a file key of 16, and its tag.
 _NONCE = bytes(12)  # Each wrapping key is used once.
 
 
@@ -23,6 +27,11 @@ class ProtocolError(BiokeyError):
 
 class Stanza(NamedTuple):
     words: list[str]  # The command, then its arguments.
+    body: bytes
+
+
+class WrappedKey(NamedTuple):
+    share: bytes  # The sender's ephemeral public key.
     body: bytes
 
 
@@ -64,32 +73,57 @@ class Client:
         return line[:-1].decode(errors="replace")
 
 
-def serve(
-    machine: str,
-    client: Client,
-    public_key: Callable[[str], bytes],
-    private_key: Callable[[str], X25519PrivateKey],
-) -> None:
-    """Run one state machine. Each callback takes an identity, and may raise BiokeyError."""
-    request = []
+class KeySource(Protocol):
+    """Where the keys are. None is the empty identity. Each call may raise BiokeyError."""
+
+    def public_key(self, identity: PluginIdentity | None) -> bytes:
+        """The key to encrypt to."""
+
+    def private_keys(self, identity: PluginIdentity | None) -> Sequence[X25519PrivateKey]:
+        """The keys to try on a file."""
+
+
+def serve(machine: str, client: Client, source: KeySource) -> None:
+    """Run one of the two state machines, `recipient-v1` or `identity-v1`."""
+    request: dict[str, list[Stanza]] = defaultdict(list)
     while (stanza := client.receive()).words != ["done"]:
-        request.append(stanza)
-    identities = [" ".join(s.words[1:]) for s in request if s.words[0] == "add-identity"]
-    try:
-        publics = [public_key(identity) for identity in identities]
-        if machine == "recipient-v1":
-            _wrap_all(client, request, publics)
-        else:
-            _unwrap_all(client, request, identities, private_key)
-    except (BiokeyError, OSError) as error:
-        client.ask("error internal", str(error).encode(errors="replace"))
+        request[stanza.words[0]].append(Stanza(stanza.words[1:], stanza.body))
+    identities = []
+    for index, stanza in enumerate(request["add-identity"]):
+        with _reported_as(client, f"error identity {index}"):
+            identities.append(parse_plugin_identity(" ".join(stanza.words)))
+    if len(identities) == len(request["add-identity"]):  # One damaged identity stops them all.
+        run = _wrap if machine == "recipient-v1" else _unwrap
+        run(client, request, identities, source)
     client.send("done")
 
 
-def _wrap_all(client: Client, request: list[Stanza], publics: list[bytes]) -> None:
-    if any(stanza.words[0] == "add-recipient" for stanza in request):
-        raise BiokeyError("biokey has no recipients of its own: use biokey pubkey --format age")
-    for index, file_key in enumerate(s.body for s in request if s.words[0] == "wrap-file-key"):
+@contextmanager
+def _reported_as(client: Client, command: str) -> Iterator[None]:
+    """Pass a failure of the block on to the client, and go on."""
+    try:
+        yield
+    except ProtocolError:
+        raise
+    except (BiokeyError, OSError) as error:
+        client.ask(command, str(error).encode(errors="replace"))
+
+
+def _wrap(
+    client: Client,
+    request: dict[str, list[Stanza]],
+    identities: list[PluginIdentity | None],
+    source: KeySource,
+) -> None:
+    for index in range(len(request["add-recipient"])):
+        client.ask(f"error recipient {index}", b"biokey uses age's ordinary age1... recipients")
+    publics = []
+    for index, identity in enumerate(identities):
+        with _reported_as(client, f"error identity {index}"):
+            publics.append(source.public_key(identity))
+    if request["add-recipient"] or len(publics) < len(identities):
+        return
+    for index, (_, file_key) in enumerate(request["wrap-file-key"]):
         for public in publics:
             ephemeral = X25519PrivateKey.generate()
             share = ephemeral.public_key().public_bytes_raw()
@@ -97,37 +131,61 @@ def _wrap_all(client: Client, request: list[Stanza], publics: list[bytes]) -> No
             client.ask(f"recipient-stanza {index} X25519 {_encode(share)}", body)
 
 
-def _unwrap_all(
+def _unwrap(
     client: Client,
-    request: list[Stanza],
-    identities: list[str],
-    private_key: Callable[[str], X25519PrivateKey],
+    request: dict[str, list[Stanza]],
+    identities: list[PluginIdentity | None],
+    source: KeySource,
 ) -> None:
-    files: dict[str, list[tuple[bytes, bytes]]] = {}
-    for words, body in request:
-        if words[0] == "recipient-stanza" and words[2:3] == ["X25519"]:
-            share = b""
-            with suppress(ValueError):
-                share = _decode(" ".join(words[3:]))
-            if len(share) != 32 or len(body) != 32:
-                raise BiokeyError("the file's header has a damaged X25519 stanza")
-            files.setdefault(words[1], []).append((share, body))
-    for index, stanzas in files.items():
-        tries = (
-            _unwrap(key, *stanza) for key in map(private_key, identities) for stanza in stanzas
-        )
-        if file_key := next(filter(None, tries), None):
-            client.ask(f"file-key {index}", file_key)
+    files = _wrapped_keys(client, request["recipient-stanza"])
+    for identity in identities:
+        if not files:
+            return
+        # age gives up on the file at any `error`. With no keystore, another keystore or a miss,
+        # one of its other identities may still open the file, so those are only messages.
+        with _reported_as(client, "msg"):
+            keys = source.private_keys(identity)
+            for index, wrapped in list(files.items()):
+                if file_key := _first_that_opens(keys, wrapped):
+                    client.ask(f"file-key {index}", file_key)
+                    del files[index]
 
 
-def _unwrap(key: X25519PrivateKey, share: bytes, body: bytes) -> bytes | None:
-    salt = share + key.public_key().public_bytes_raw()
-    try:
-        return _cipher(key, share, salt).decrypt(_NONCE, body, None)
-    except InvalidTag:
-        return None
-    except ValueError:
-        raise BiokeyError("the file's header has an X25519 share of low order") from None
+def _wrapped_keys(client: Client, stanzas: list[Stanza]) -> dict[str, list[WrappedKey]]:
+    """The X25519 stanzas of each file. A file with a damaged one is reported, and left out."""
+    headers: dict[str, list[Stanza]] = defaultdict(list)
+    for words, body in stanzas:
+        if len(words) < 2:
+            raise ProtocolError("the age client sent a stanza without its file or its type")
+        headers[words[0]].append(Stanza(words[1:], body))
+    files = {}
+    for index, header in headers.items():
+        ours = {place: stanza for place, stanza in enumerate(header) if stanza.words[0] == "X25519"}
+        wrapped = []
+        for place, stanza in ours.items():
+            with _reported_as(client, f"error stanza {index} {place}"):
+                wrapped.append(_parse_x25519(stanza))
+        if wrapped and len(wrapped) == len(ours):
+            files[index] = wrapped
+    return files
+
+
+def _parse_x25519(stanza: Stanza) -> WrappedKey:
+    with suppress(ValueError):
+        share = _decode(" ".join(stanza.words[1:]))
+        # Any key shows whether the share has the wrong length or a low order.
+        X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(share))
+        if len(stanza.body) == _WRAPPED_LENGTH:
+            return WrappedKey(share, stanza.body)
+    raise BiokeyError("the file's header has a damaged X25519 stanza")
+
+
+def _first_that_opens(keys: Sequence[X25519PrivateKey], wrapped: list[WrappedKey]) -> bytes | None:
+    for key, (share, body) in product(keys, wrapped):
+        salt = share + key.public_key().public_bytes_raw()
+        with suppress(InvalidTag):
+            return _cipher(key, share, salt).decrypt(_NONCE, body, None)
+    return None
 
 
 def _cipher(key: X25519PrivateKey, peer: bytes, salt: bytes) -> ChaCha20Poly1305:

@@ -37,9 +37,7 @@ def parse_public_keys(text: str) -> list[bytes]:
     """
     keys = [b64decode(encoded)[-32:] for encoded in _LINE.findall(text)]
     if not keys:
-        raise InvalidArgument(
-            "no signer found: expected a whole line 'ssh-ed25519 AAAA...', as from biokey pubkey"
-        )
+        raise InvalidArgument("no signer found: expected a whole line 'ssh-ed25519 AAAA...'")
     return keys
 
 
@@ -53,3 +51,9 @@ def split(data: bytes, count: int) -> list[bytes]:
     if start != len(data):
         raise ValueError("the lengths do not add up")
     return fields
+
+
+def take(data: bytes) -> tuple[bytes, bytes]:
+    """The first string of a message, and the rest. Raises ValueError if it is cut short."""
+    end = 4 + int.from_bytes(data[:4])
+    return split(data[:end], 1)[0], data[end:]

@@ -10,28 +10,46 @@ from biokey.errors import BiokeyError, InvalidArgument
 from biokey.extractor.primitives import framed
 from biokey.integrations import ssh
 
+DEFAULT_LIFETIME = 3600  # Seconds.
 MAX_LIFETIME = 2**31 - 1  # Seconds. OpenSSH keeps the lifetime in a signed int.
 
-# Message and constraint numbers of the SSH agent protocol.
-_SUCCESS, _ADD, _ADD_CONSTRAINED = b"\x06", b"\x11", b"\x19"
-_LIFETIME, _CONFIRM = b"\x01", b"\x02"
+_LIFETIME, _CONFIRM = b"\x01", b"\x02"  # The protocol's constraints on a key.
 
 _PATIENCE = 60  # Seconds. Some agents ask their user before they accept a key.
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+class Message:
+    """The first byte of each message of the SSH agent protocol that biokey uses."""
+
+    FAILURE = bytes([5])
+    SUCCESS = bytes([6])
+    LIST = bytes([11])
+    IDENTITIES = bytes([12])
+    SIGN = bytes([13])
+    SIGNATURE = bytes([14])
+    ADD = bytes([17])
+    REMOVE_ALL = bytes([19])
+    ADD_CONSTRAINED = bytes([25])
+    EXTENSION = bytes([27])
 
 
 class AgentError(BiokeyError):
     """There is no agent, or it refused."""
 
 
+def unix_socket() -> socket.socket:
+    if not hasattr(socket, "AF_UNIX"):
+        raise AgentError("an SSH agent is reached by a Unix socket, which this system lacks")
+    return socket.socket(socket.AF_UNIX)
+
+
 def connect(path: str | None = None) -> socket.socket:
     """Connect to the agent at `path`, or else at SSH_AUTH_SOCK."""
     path = path or os.environ.get("SSH_AUTH_SOCK")
-    if not hasattr(socket, "AF_UNIX"):
-        raise AgentError("ssh-agent is reached by a Unix socket, which this system lacks")
     if not path:
         raise AgentError('no ssh-agent (SSH_AUTH_SOCK is not set): start one: eval "$(ssh-agent)"')
-    agent = socket.socket(socket.AF_UNIX)
+    agent = unix_socket()
     agent.settimeout(_PATIENCE)
     try:
         agent.connect(path)
@@ -45,24 +63,27 @@ def add_key(
     key: Ed25519PrivateKey,
     *,
     comment: str = "biokey",
-    lifetime: int | None = None,
+    lifetime: int | None = DEFAULT_LIFETIME,
     confirm: bool = False,
     path: str | None = None,
 ) -> None:
-    """Load `key`, for `lifetime` seconds if given. With `confirm` the agent asks at each use."""
+    """Load `key` for `lifetime` seconds, or with None until the agent stops.
+
+    With `confirm` the agent asks at each use.
+    """
     constraints = b"" if lifetime is None else _LIFETIME + _bounded(lifetime).to_bytes(4)
     constraints += _CONFIRM if confirm else b""
     public = key.public_key().public_bytes_raw()
     fields = ssh.blob(public) + framed(key.private_bytes_raw() + public, comment.encode())
-    request = (_ADD_CONSTRAINED if constraints else _ADD) + fields + constraints
+    request = (Message.ADD_CONSTRAINED if constraints else Message.ADD) + fields + constraints
     with connect(path) as agent, agent.makefile("rb") as replies:
         try:
             agent.sendall(framed(request))
             reply = replies.read(5)
         except OSError as error:
             raise AgentError(f"ssh-agent did not answer: {error}") from None
-    if reply != framed(_SUCCESS):
-        raise AgentError("ssh-agent refused the key: is it locked, or unable to apply a limit?")
+    if reply != framed(Message.SUCCESS):
+        raise AgentError("the agent refused the key: it is locked, takes no keys, or has no limits")
 
 
 def parse_lifetime(text: str) -> int:

@@ -12,16 +12,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from biokey.errors import InvalidArgument, NoMatch
 from biokey.extractor.primitives import framed
 from biokey.integrations import formats, ssh
+from biokey.integrations.streams import read_blocks
 
 MAX_SIGNATURE = 64 * 1024  # Bytes of armor. An Ed25519 signature has about 300.
 MAX_NAMESPACE = 1024
 
-_MAGIC = b"SSHSIG"
-_HEADER = _MAGIC + (1).to_bytes(4)
+MAGIC = b"SSHSIG"
+_HEADER = MAGIC + (1).to_bytes(4)
 _BEGIN, _END = "-----BEGIN SSH SIGNATURE-----", "-----END SSH SIGNATURE-----"
 
 # Large, so that a hashing thread seldom has to win the interpreter's lock back.
-_CHUNK = 4 * 1024 * 1024
+_BLOCK = 4 * 1024 * 1024
 
 
 class BadSignature(NoMatch):
@@ -43,15 +44,15 @@ def sign(key: Ed25519PrivateKey, message: BinaryIO, namespace: str = "file") -> 
 
 def digest(message: BinaryIO, hash_name: str = "sha512") -> bytes:
     state = hashlib.new(hash_name)
-    while chunk := message.read(_CHUNK):
-        state.update(chunk)
+    for block in read_blocks(message, _BLOCK):
+        state.update(block)
     return state.digest()
 
 
 def sign_digest(key: Ed25519PrivateKey, sha512: bytes, namespace: str = "file") -> str:
     """Sign a message that `digest` has read already."""
     context = (encode_namespace(namespace), b"", b"sha512")
-    value = framed(ssh.ED25519, key.sign(_MAGIC + framed(*context, sha512)))
+    value = framed(ssh.ED25519, key.sign(MAGIC + framed(*context, sha512)))
     body = _HEADER + framed(ssh.blob(key.public_key().public_bytes_raw()), *context, value)
     return formats.pem("SSH SIGNATURE", body, width=70)
 
@@ -73,7 +74,7 @@ def verify(
         raise BadSignature("bad signature: it is damaged")
     hashed = digest(message, signature.hash_name.decode())
     # Like ssh-keygen, ignore the reserved field: it counts as empty in what is signed.
-    signed = _MAGIC + framed(signature.namespace, b"", signature.hash_name, hashed)
+    signed = MAGIC + framed(signature.namespace, b"", signature.hash_name, hashed)
     try:
         Ed25519PublicKey.from_public_bytes(public).verify(value, signed)
     except InvalidSignature:
@@ -82,9 +83,12 @@ def verify(
 
 
 def parse(armored: str) -> Signature:
+    if not isinstance(armored, str):
+        raise InvalidArgument(f"a signature is text, not {type(armored).__name__}")
     if len(armored) > MAX_SIGNATURE:
         raise InvalidArgument(f"not an SSH signature: it has over {MAX_SIGNATURE} bytes")
-    match = re.fullmatch(f"{_BEGIN}(.*){_END}", armored.strip(), re.S)
+    # Like ssh-keygen, ignore whatever follows the footer.
+    match = re.match(f"{_BEGIN}(.*?){_END}", armored.lstrip(), re.S)
     if not match:
         raise InvalidArgument(f"not an SSH signature: expected text from {_BEGIN} to {_END}")
     try:
