@@ -16,7 +16,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from biokey.errors import BiokeyError
-from biokey.extractor.derivation import framed
+from biokey.extractor.primitives import Malformed, framed, record
 from biokey.integrations import ssh, sshsig
 from biokey.integrations.ssh_agent import AgentError, Message, unix_socket
 
@@ -64,12 +64,12 @@ class Agent:
                 return Message.IDENTITIES + len(keys).to_bytes(4) + b"".join(entries)
             if kind == Message.SIGN:
                 # The last four bytes are flags, which only RSA keys have a use for.
-                key_blob, data = ssh.split(body[:-4], 2)
+                key_blob, data = record(body[:-4], 2)
                 return Message.SIGNATURE + framed(self._sign(key_blob, data, origin))
             if kind == Message.REMOVE_ALL:
                 self.lock()
                 return Message.SUCCESS
-        except (BiokeyError, OSError, ValueError) as error:
+        except (BiokeyError, OSError, Malformed) as error:
             self._report(f"Refused a request: {error}")
         return Message.FAILURE
 
@@ -122,9 +122,9 @@ class Agent:
 
 def describe_data(data: bytes) -> Facts:
     """What a signature over `data` would be good for, read from the data itself."""
-    with suppress(ValueError):
+    with suppress(Malformed):
         if data.startswith(sshsig.MAGIC):
-            namespace, *_ = ssh.split(data.removeprefix(sshsig.MAGIC), 4)
+            namespace, *_ = record(data.removeprefix(sshsig.MAGIC), 4)
             return [("Request", f"Sign something for {_text(namespace)!r}, seen only as a hash")]
         _session, rest = ssh.take(data)
         if rest.startswith(_USERAUTH_REQUEST):
@@ -133,7 +133,7 @@ def describe_data(data: bytes) -> Facts:
             method, rest = ssh.take(rest)
             facts = [("Request", f"Log in over SSH as {_text(user)!r}")]
             if method == _HOST_BOUND:  # Then come a flag, the algorithm, our key and the server's.
-                facts.append(("Server's key", ssh.fingerprint(ssh.split(rest[1:], 3)[2])))
+                facts.append(("Server's key", ssh.fingerprint(record(rest[1:], 3)[2])))
             return facts
     return [("Request", f"Sign {len(data):,} bytes that biokey cannot decode")]
 

@@ -1,41 +1,38 @@
-"""Public and private keys as text that other tools read.
+"""Public and private keys of every kind, as text that other tools read."""
 
-Each format imports only what it needs, because `biokey pubkey` has to start quickly.
-"""
-
-from __future__ import annotations
-
+import json
 from base64 import b64encode, urlsafe_b64encode
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
-from biokey.errors import InvalidArgument
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
 
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-    from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA65PrivateKey
-    from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from biokey.errors import BiokeyError, InvalidArgument
+from biokey.extractor.keys import KEY_KINDS, PrivateKey, PublicKey, key_kind, public_bytes
+from biokey.integrations import age_keys, ssh
 
-    from biokey.extractor.keys import Keys
-
-    PrivateKey = Ed25519PrivateKey | X25519PrivateKey | MLDSA65PrivateKey
-
-KINDS = ("ed25519", "x25519", "ml-dsa-65")
+# JOSE's name for each curve (RFC 7518, RFC 8037 and RFC 8812).
+_JWK_CURVES = {"ed25519": "Ed25519", "x25519": "X25519", "p256": "P-256", "secp256k1": "secp256k1"}
+_COORDINATE = 32  # Bytes in a coordinate or a scalar, on P-256 and on secp256k1.
 
 # The kinds of key that each format can hold. The first is its default.
 PUBLIC = {
-    "ssh": KINDS[:1],
-    "pem": KINDS,
-    "jwk": KINDS[:2],
-    "age": KINDS[1:2],
-    "age-identity": KINDS[1:2],
+    "ssh": ("ed25519",),
+    "pem": tuple(KEY_KINDS),
+    "jwk": tuple(_JWK_CURVES),
+    "age": ("x25519",),
+    "age-identity": ("x25519",),
 }
-PRIVATE = {"pkcs8": KINDS, "openssh": KINDS[:1], "jwk": KINDS[:2], "age": KINDS[1:2]}
-
-# A SubjectPublicKeyInfo in DER, up to the key (RFC 8410, RFC 9881).
-_SPKI = {
-    "ed25519": "302a300506032b6570032100",
-    "x25519": "302a300506032b656e032100",
-    "ml-dsa-65": "308207b2300b0609608648016503040312038207a100",
+PRIVATE = {
+    "pkcs8": tuple(KEY_KINDS),
+    "openssh": ("ed25519",),
+    "jwk": tuple(_JWK_CURVES),
+    "age": ("x25519",),
 }
 
 
@@ -43,33 +40,34 @@ def choose(
     table: dict[str, tuple[str, ...]], name: str | None, kind: str | None
 ) -> tuple[str, str]:
     """A format and a kind of key that it holds. For None, the first that fits."""
+    if kind is not None:
+        key_kind(kind)
     for each, kinds in table.items():
         if name in (None, each) and kind in (None, *kinds):
             return each, kind or kinds[0]
     if name in table:
         raise InvalidArgument(f"the {name} format holds {' or '.join(table[name])}, not {kind}")
-    raise InvalidArgument(f"the formats are {', '.join(table)}, and the types {', '.join(KINDS)}")
-
-
-def derive_key(keys: Keys, kind: str, label: str) -> PrivateKey:
-    if kind == "ml-dsa-65":
-        return keys.mldsa65(label)
-    return keys.ed25519(label) if kind == "ed25519" else keys.x25519(label)
+    raise InvalidArgument(f"the formats are {', '.join(table)}, and not {name!r}")
 
 
 def public_key(public: bytes, name: str, kind: str | None = None, label: str = "") -> str:
     """A raw public key in one of the PUBLIC formats. Only an age identity holds the label."""
-    _, kind = choose(PUBLIC, name, kind)
+    name, kind = choose(PUBLIC, name, kind)
+    if not isinstance(public, bytes):
+        raise InvalidArgument(
+            "expected a public key's raw bytes, as from Keystore.public_key or "
+            f"Keys.public_bytes, not {type(public).__name__}"
+        )
+    try:
+        key = key_kind(kind).load_public(public)
+    except ValueError:
+        raise InvalidArgument(f"these {len(public)} bytes are no {kind} public key") from None
     if name == "ssh":
-        from biokey.integrations import ssh
-
         return ssh.public_line(public) + "\n"
-    if name == "jwk":
-        return _jwk(kind, x=public)
     if name == "pem":
-        return pem("PUBLIC KEY", bytes.fromhex(_SPKI[kind]) + public)
-    from biokey.integrations import age_keys
-
+        return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+    if name == "jwk":
+        return _jwk(kind, key)
     recipient = age_keys.recipient(public)
     if name == "age":
         return recipient + "\n"
@@ -78,32 +76,48 @@ def public_key(public: bytes, name: str, kind: str | None = None, label: str = "
 
 def private_key(key: PrivateKey, name: str) -> str:
     """A private key in one of the PRIVATE formats, unencrypted."""
-    from cryptography.hazmat.primitives.asymmetric import ed25519, x25519
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
-    from biokey.integrations import age_keys
-
-    classes = {"ed25519": ed25519.Ed25519PrivateKey, "x25519": x25519.X25519PrivateKey}
-    kind = next((kind for kind, cls in classes.items() if isinstance(key, cls)), "ml-dsa-65")
-    choose(PRIVATE, name, kind)
-    private, public = key.private_bytes_raw(), key.public_key().public_bytes_raw()
+    name, kind = choose(PRIVATE, name, _kind_of(key))
     if name == "jwk":
-        return _jwk(kind, x=public, d=private)
+        return _jwk(kind, key.public_key(), d=_private_bytes(key))
     if name == "age":
-        return f"# public key: {age_keys.recipient(public)}\n{age_keys.secret_identity(private)}\n"
+        recipient = age_keys.recipient(public_bytes(key.public_key()))
+        return f"# public key: {recipient}\n{age_keys.secret_identity(_private_bytes(key))}\n"
     layout = PrivateFormat.OpenSSH if name == "openssh" else PrivateFormat.PKCS8
     return key.private_bytes(Encoding.PEM, layout, NoEncryption()).decode()
 
 
-def pem(title: str, data: bytes, width: int = 64) -> str:
+def pem(title: str, data: bytes, width: int) -> str:
     text = b64encode(data).decode()
     lines = (text[start : start + width] for start in range(0, len(text), width))
     return "\n".join([f"-----BEGIN {title}-----", *lines, f"-----END {title}-----", ""])
 
 
-def _jwk(kind: str, **parts: bytes) -> str:
-    """An octet key pair of RFC 8037."""
-    import json
+def _kind_of(key: PrivateKey) -> str:
+    """The one kind that reads the key's public bytes back as the same key."""
+    for kind in KEY_KINDS.values():
+        with suppress(AttributeError, OverflowError, ValueError, BiokeyError):
+            if kind.load_public(public_bytes(key.public_key())) == key.public_key():
+                return kind.name
+    raise InvalidArgument(
+        f"expected a private key of kind {', '.join(KEY_KINDS)}, not {type(key).__name__}"
+    )
 
-    encoded = {name: urlsafe_b64encode(part).decode().rstrip("=") for name, part in parts.items()}
-    return json.dumps({"kty": "OKP", "crv": kind.capitalize(), **encoded}) + "\n"
+
+def _private_bytes(key: PrivateKey) -> bytes:
+    if isinstance(key, ec.EllipticCurvePrivateKey):
+        return key.private_numbers().private_value.to_bytes(_COORDINATE)
+    return key.private_bytes_raw()
+
+
+def _jwk(kind: str, key: PublicKey, **private: bytes) -> str:
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        point = key.public_numbers()
+        x, y = point.x.to_bytes(_COORDINATE), point.y.to_bytes(_COORDINATE)
+        family, parts = "EC", {"x": x, "y": y}
+    else:
+        family, parts = "OKP", {"x": key.public_bytes_raw()}
+    encoded = {
+        name: urlsafe_b64encode(part).decode().rstrip("=")
+        for name, part in (parts | private).items()
+    }
+    return json.dumps({"kty": family, "crv": _JWK_CURVES[kind], **encoded}) + "\n"

@@ -6,7 +6,7 @@ from base64 import b64decode, b64encode
 from biokey.errors import InvalidArgument
 
 # SSH's "string" is the same 4-byte length and bytes that biokey frames its own fields with.
-from biokey.extractor.primitives import framed, sha256
+from biokey.extractor.primitives import framed, record, sha256
 
 ED25519 = b"ssh-ed25519"
 
@@ -41,19 +41,7 @@ def parse_public_keys(text: str) -> list[bytes]:
     return keys
 
 
-def split(data: bytes, count: int) -> list[bytes]:
-    """Undo `framed`. Raises ValueError unless `data` is exactly `count` strings."""
-    fields, start = [], 0
-    for _ in range(count):
-        end = start + 4 + int.from_bytes(data[start : start + 4])
-        fields.append(data[start + 4 : end])
-        start = end
-    if start != len(data):
-        raise ValueError("the lengths do not add up")
-    return fields
-
-
 def take(data: bytes) -> tuple[bytes, bytes]:
-    """The first string of a message, and the rest. Raises ValueError if it is cut short."""
+    """The first string of a message, and the rest. Raises `Malformed` if it is cut short."""
     end = 4 + int.from_bytes(data[:4])
-    return split(data[:end], 1)[0], data[end:]
+    return record(data[:end], 1)[0], data[end:]

@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from biokey.errors import InvalidArgument, NoMatch
-from biokey.extractor.primitives import framed
+from biokey.extractor.primitives import framed, record
 from biokey.integrations import formats, ssh
 from biokey.integrations.streams import read_blocks
 
@@ -93,7 +93,7 @@ def parse(armored: str) -> Signature:
         raise InvalidArgument(f"not an SSH signature: expected text from {_BEGIN} to {_END}")
     try:
         body = b64decode("".join(match[1].split()), validate=True)
-        fields = ssh.split(body[len(_HEADER) :], len(Signature._fields))
+        fields = record(body[len(_HEADER) :], len(Signature._fields))
     except ValueError:
         raise BadSignature("bad signature: it is damaged") from None
     if not body.startswith(_HEADER):

@@ -1,8 +1,11 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -90,17 +93,69 @@ def cli(capfdbinary):
     return run
 
 
+def wait_for(condition):
+    """The condition's first true value."""
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return value
+
+
+@contextmanager
+def running(*command, **options):
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
 @pytest.fixture
-def agent(monkeypatch):
-    """An ssh-agent of this test's own. Its folder is short, as a socket's path must be."""
-    if not shutil.which("ssh-agent"):
-        pytest.skip("needs ssh-agent, which .ci/run installs")
+def socket_path():
+    """A place for a socket of this test's own. Its folder is short, as a socket's path must be."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield f"{folder}/agent"
+
+
+@pytest.fixture
+def agent(socket_path, monkeypatch):
+    """An ssh-agent of this test's own."""
+    need("ssh-agent")
     # The agent asks this program whether to allow a key that was added with -c.
     refusing = {**os.environ, "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["ssh-agent", "-D", "-a", f"{folder}/agent"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, env=refusing) as process:
-            process.stdout.readline()  # It listens by the time it prints.
-            monkeypatch.setenv("SSH_AUTH_SOCK", command[-1])
-            yield
-            process.terminate()
+    command = "ssh-agent", "-D", "-a", socket_path
+    with running(*command, stdout=subprocess.PIPE, env=refusing) as process:
+        process.stdout.readline()  # It listens by the time it prints.
+        monkeypatch.setenv("SSH_AUTH_SOCK", socket_path)
+        yield
+
+
+@pytest.fixture
+def sshd():
+    """Start an SSH server on loopback that admits one key. Returns the command that logs in."""
+    program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program or (os.geteuid() == 0 and not os.path.isdir("/run/sshd")):
+        pytest.skip("needs sshd, which .ci/run installs")
+    with ExitStack() as stack:
+
+        def start(public_line):
+            work = Path.cwd()
+            tool("ssh-keygen", "-t", "ed25519", "-N", "", "-f", "host")
+            Path("authorized").write_text(public_line)
+            Path("known").write_text(f"* {Path('host.pub').read_text()}")
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+            Path("sshd_config").write_text(
+                f"ListenAddress 127.0.0.1:{port}\nHostKey {work}/host\nPidFile none\n"
+                f"AuthorizedKeysFile {work}/authorized\nAuthenticationMethods publickey\n"
+                "StrictModes no\nPermitUserRC no\n"
+            )
+            log = work / "sshd.log"
+            log.touch()
+            stack.enter_context(running(program, "-D", "-f", work / "sshd_config", "-E", log))
+            wait_for(lambda: "listening" in log.read_text())
+            options = "BatchMode=yes", "IdentityFile=none", f"UserKnownHostsFile={work}/known"
+            return "ssh", "-Fnone", *(f"-o{o}" for o in options), f"-p{port}", "127.0.0.1"
+
+        yield start

@@ -34,7 +34,9 @@ def vectors():
         head, _, file = b64decode(encoded).partition(b"\n\n")
         fields = [line.split(": ", 1) for line in head.decode().splitlines()]
         keys = [
-            X25519PrivateKey.from_private_bytes(bytes(convertbits(bech32_decode(v)[1], 5, 8, False)))
+            X25519PrivateKey.from_private_bytes(
+                bytes(convertbits(bech32_decode(v)[1], 5, 8, False))
+            )
             for field, v in fields
             if field == "identity" and v.startswith("AGE-SECRET-KEY-1")
         ]
