@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 from biokey.errors import BiokeyError, InvalidArgument
-from biokey.integrations import ssh
 
 # An address that an allowed signers file reads as itself, and not as a pattern, list or comment.
 _PLAIN_ADDRESS = re.compile(r'[^\s",*?!#]+')
@@ -90,9 +89,9 @@ def committer_address() -> str:
     return found[1]
 
 
-def allow_signer(path: Path, address: str, public: bytes) -> None:
+def allow_signer(path: Path, address: str, key_line: str) -> None:
     """Add a key to a file of allowed signers, for git alone, unless it is there already."""
-    line = os.fsencode(f'{address} namespaces="git" {ssh.public_line(public)}')
+    line = os.fsencode(f'{address} namespaces="git" {key_line}')
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a+b") as file:
         file.seek(0)
@@ -100,6 +99,14 @@ def allow_signer(path: Path, address: str, public: bytes) -> None:
         if line not in existing.splitlines():
             unfinished = existing and not existing.endswith(b"\n")
             file.write((b"\n" if unfinished else b"") + line + b"\n")
+
+
+def run_ssh_keygen(arguments: list[str]) -> int:
+    """Verify, or sign with another key, just as git would have done without biokey."""
+    try:
+        return subprocess.call(["ssh-keygen", *arguments])
+    except FileNotFoundError:
+        raise GitError("git needs OpenSSH's ssh-keygen for this, and it is not on PATH") from None
 
 
 def _git(*arguments: str, absent: int | None = None) -> str | None:

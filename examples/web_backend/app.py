@@ -102,8 +102,8 @@ def read_request(count: int) -> tuple[str, list[biokey.Ink]]:
         abort(400, "A name has up to 64 small letters, digits, dots, dashes and underscores.")
     if not isinstance(samples, list) or len(samples) != count:
         abort(400, f"The number of samples must be {count}.")
-    # Always bytes. Given a string, read_ink would open the file of that name.
-    return name, [biokey.read_ink(json.dumps(sample).encode()) for sample in samples]
+    # Not read_ink, which takes a string for the name of a file to open.
+    return name, [biokey.parse_ink(json.dumps(sample)) for sample in samples]
 
 
 def use_keys(keys: biokey.Keys) -> dict[str, str]:

@@ -4,7 +4,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import biokey
 from biokey.cli.main import main
 from biokey.ink.native import dumps
 from biokey.ink.synthetic import SyntheticWriter
+from tests.browser import until
 from tests.keystore.helpers import Result, need
 
 PASSPHRASE = "correct h\u00f6rse"
@@ -93,15 +93,6 @@ def cli(capfdbinary):
     return run
 
 
-def wait_for(condition):
-    """The condition's first true value."""
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
-
-
 @contextmanager
 def running(*command, **options):
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, **options) as process:
@@ -154,8 +145,25 @@ def sshd():
             log = work / "sshd.log"
             log.touch()
             stack.enter_context(running(program, "-D", "-f", work / "sshd_config", "-E", log))
-            wait_for(lambda: "listening" in log.read_text())
+            until(lambda: "listening" in log.read_text())
             options = "BatchMode=yes", "IdentityFile=none", f"UserKnownHostsFile={work}/known"
             return "ssh", "-Fnone", *(f"-o{o}" for o in options), f"-p{port}", "127.0.0.1"
 
         yield start
+
+
+@pytest.fixture
+def pads(tmp_path, monkeypatch):
+    """A browser that notes each pad's address. `pads(n)` waits for n, and gives all so far."""
+    opened, browser = tmp_path / "pads", tmp_path / "browser"
+    opened.touch()
+    browser.write_text(f'#!/bin/sh\necho "$1" >> "{opened}"\n')
+    browser.chmod(0o700)
+    monkeypatch.setenv("BROWSER", str(browser))
+    monkeypatch.setenv("BIOKEY_PAD_TIMEOUT", "100")
+
+    def addresses(count):
+        until(lambda: opened.read_text().count("\n") >= count)
+        return opened.read_text().split()
+
+    return addresses

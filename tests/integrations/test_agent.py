@@ -3,21 +3,25 @@
 import getpass
 import os
 import random
+import shutil
 import socket
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import pexpect
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from biokey import NoMatch
+from biokey import NoMatch, read_ink
 from biokey.extractor.primitives import framed
 from biokey.integrations import agent, ssh, ssh_agent
 from biokey.integrations.ssh_agent import AgentError, Message
-from tests.integrations.conftest import tool, wait_for
+from tests.browser import until
+from tests.integrations.conftest import PASSPHRASE, enroll, running, tool
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 PUBLIC = KEY.public_key().public_bytes_raw()
@@ -142,7 +146,7 @@ def test_requests_at_once_share_one_pad_and_its_outcome(start, lifetime, cancels
     owner.cancels = cancels
     with ThreadPoolExecutor(8) as pool:
         replies = pool.map(exchange, [sign_request(bytes([n])) for n in range(8)])
-        wait_for(lambda: owner.listings == 8)
+        until(lambda: owner.listings == 8)
         assert tool("ssh-add", "-L").status == 0  # An open pad holds up no listing.
         owner.ready.set()
         for number, reply in enumerate(replies):
@@ -184,7 +188,7 @@ def test_connections_are_bounded(start):
             client.sendall(framed(Message.LIST))
             assert client.recv(1024)
         assert exchange(framed(Message.LIST)) == b""
-    wait_for(lambda: exchange(framed(Message.LIST)))
+    until(lambda: exchange(framed(Message.LIST)))
 
 
 def test_the_socket_is_private_and_replaces_only_a_dead_one(socket_path):
@@ -200,3 +204,67 @@ def test_the_socket_is_private_and_replaces_only_a_dead_one(socket_path):
     with pytest.raises(AgentError, match="in use"), agent.listen(socket_path):
         pass
     assert Path(socket_path).read_text() == "mine"
+
+
+@contextmanager
+def command(socket_path, monkeypatch, *options):
+    """`biokey agent` itself, until the block ends."""
+    monkeypatch.setenv("SSH_AUTH_SOCK", socket_path)
+    line = "biokey", "agent", "-a", socket_path, *options
+    with running(*line, stdout=subprocess.PIPE, start_new_session=True) as process:
+        assert process.stdout.readline().decode() == f"export SSH_AUTH_SOCK={socket_path}\n"
+        yield
+    assert not os.path.lexists(socket_path)
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_three_logins_take_one_writing(cli, ink, sshd, tab, pads, socket_path, monkeypatch):
+    login = sshd(cli("pubkey").text)
+    with command(socket_path, monkeypatch), ThreadPoolExecutor() as pool:
+        logins = [pool.submit(tool, *login, "echo", "hello") for _ in range(3)]
+        tab.open(pads(1)[0])
+        assert "Log in over SSH as" in tab.text("facts")
+        assert "300 seconds" in tab.text("facts")
+        tab.submit(read_ink(ink[1]))
+        assert "Unlocked" in tab.ending()[1]
+        assert [each.result().text for each in logins] == ["hello"] * 3
+    assert len(pads(1)) == 1
+
+
+def test_the_command_offers_recorded_keys_and_needs_the_right_hand(
+    cli, ink, wrong_ink, socket_path, monkeypatch
+):
+    shutil.copy(wrong_ink[1], "hand.json")
+    with command(socket_path, monkeypatch, "--ink", "hand.json", "-t", "0"):
+        Path("id.pub").write_bytes(cli("pubkey", "--label", "a", *ink).out)
+        listed = tool("ssh-add", "-L").text.splitlines()
+        assert listed == [cli("pubkey").text, Path("id.pub").read_text().strip() + " 'a'"]
+        assert not signs()
+        shutil.copy(ink[1], "hand.json")
+        assert signs()
+        os.unlink("hand.json")
+        assert not signs()
+    with command(socket_path, monkeypatch, "--label", "b", *ink):
+        assert tool("ssh-add", "-L").text == cli("pubkey", "--label", "b").text + " 'b'"
+        assert not signs()
+
+
+def test_the_command_asks_for_the_passphrase_on_its_terminal(
+    cli, tmp_path, socket_path, monkeypatch
+):
+    enroll(tmp_path / "keys", PASSPHRASE)
+    Path("id.pub").write_bytes(cli("pubkey").out)
+    monkeypatch.setenv("SSH_AUTH_SOCK", socket_path)
+    options = ["agent", "-a", socket_path, "--ink", str(tmp_path / "keys" / "owner.json")]
+    with (
+        ThreadPoolExecutor() as pool,
+        pexpect.spawn("biokey", options, encoding="utf-8", timeout=60) as terminal,
+    ):
+        terminal.expect("listens")
+        signed = pool.submit(signs)
+        terminal.expect("Passphrase:")
+        terminal.sendline(PASSPHRASE)
+        assert signed.result()
+        terminal.sendintr()
+        terminal.expect(pexpect.EOF)
+    assert not os.path.lexists(socket_path)

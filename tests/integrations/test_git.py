@@ -1,0 +1,154 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from biokey import read_ink
+from biokey.integrations import git as library
+from tests.integrations.conftest import PASSPHRASE, enroll, running, tool
+
+COMMIT = "commit", "--allow-empty", "-m"
+
+
+def git(*arguments):
+    return tool("git", *arguments)
+
+
+def verdict():
+    return git("log", "-1", "--format=%G? %GS").text
+
+
+@pytest.fixture(autouse=True)
+def _repository(_private_world, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    git("config", "--global", "user.name", "Me")
+    git("config", "--global", "user.email", "me@example.org")
+    git("init")
+
+
+@pytest.fixture
+def ready(cli, ink, monkeypatch):
+    assert cli("git-setup").status == 0
+    monkeypatch.setenv("BIOKEY_INK", ink[1])
+
+
+def test_commits_and_tags_are_signed_and_verified(ready):
+    assert git("config", "gpg.ssh.program").text == "biokey"
+    assert git(*COMMIT, "Signed by hand").status == 0
+    assert verdict() == "G me@example.org"
+    assert git("-c", "gpg.ssh.program=ssh-keygen", "verify-commit", "HEAD").status == 0
+    assert git("tag", "v1", "-m", "First release").status == 0
+    assert 'Good "git" signature for me@example.org' in git("verify-tag", "v1").err
+    assert git("tag", "lightweight").status == 0
+
+
+def test_git_tells_unknown_revoked_and_altered_from_good(cli, ready):
+    git(*COMMIT, "Signed by hand")
+    Path("nobody").touch()
+    Path("revoked").write_bytes(cli("pubkey").out)
+    for setting, expected in [("allowedSignersFile=nobody", "U"), ("revocationFile=revoked", "B")]:
+        assert git("-c", f"gpg.ssh.{setting}", "log", "--format=%G?").text == expected
+    altered = git("cat-file", "commit", "HEAD").out.replace(b"by hand", b"by foot")
+    name = tool("git", "hash-object", "-tcommit", "-w", "--stdin", stdin=altered).text
+    assert git("verify-commit", name).status == 1
+
+
+def test_another_hand_makes_no_commit(ready, wrong_ink, monkeypatch):
+    monkeypatch.setenv("BIOKEY_INK", wrong_ink[1])
+    assert "match" in git(*COMMIT, "Forged").err
+    assert git("rev-parse", "--verify", "HEAD").status != 0
+
+
+def test_other_keys_still_sign_and_a_missing_keystore_is_named(ready, tmp_path):
+    tool("ssh-keygen", "-t", "ecdsa", "-N", "", "-f", "other")
+    assert git("-c", "user.signingkey=other", *COMMIT, "By file").status == 0
+    assert verdict() == "U"
+    (tmp_path / "keys" / "keystore").unlink()
+    assert "no keystore" in git(*COMMIT, "By hand").err
+
+
+def test_one_setup_serves_every_repository_and_remembers_the_keystore(cli, ink, monkeypatch):
+    git("config", "--global", "user.signingkey", "ABCD1234")
+    assert "which was: ABCD1234" in cli("git-setup", "--global", "--label", "work", *ink).err
+    assert "Replaced" not in cli("git-setup", "--global", "--label", "work").err
+    assert len(Path(git("config", "gpg.ssh.allowedSignersFile").text).read_text().split("\n")) == 2
+    public = cli("pubkey", "--label", "work").text
+    monkeypatch.delenv("BIOKEY_KEYSTORE")
+    monkeypatch.delenv("BIOKEY_DEVICE_SECRET")
+    monkeypatch.setenv("BIOKEY_INK", ink[1])
+    git("init", "another")
+    monkeypatch.chdir("another")
+    git(*COMMIT, "Signed by hand")
+    assert verdict() == "G me@example.org"
+    assert git("config", "user.signingkey").text == f"key::{public}"
+
+
+def test_setup_adds_to_the_signers_in_use_from_any_folder(cli, keys, monkeypatch):
+    Path("signers").write_text("# Ours")
+    Path("deep").mkdir()
+    git("config", "gpg.ssh.allowedSignersFile", "signers")
+    monkeypatch.chdir("deep")
+    assert cli("git-setup").status == 0
+    line = f'me@example.org namespaces="git" {cli("pubkey").text}'
+    assert Path("../signers").read_text() == f"# Ours\n{line}\n"
+
+
+def test_a_setup_that_cannot_work_changes_nothing(cli, keys):
+    git("config", "user.email", "*")
+    before = Path(".git/config").read_text()
+    cli("git-setup").refused(2, "plain address")
+    assert Path(".git/config").read_text() == before
+    shutil.rmtree(".git")
+    cli("git-setup").refused(2, "not a git repository")
+    assert os.listdir() == []
+
+
+def test_the_passphrase_and_the_pads_address_reach_the_terminal(cli, tmp_path, monkeypatch):
+    enroll(tmp_path / "keys", PASSPHRASE)
+    cli("git-setup")
+    monkeypatch.setenv("BIOKEY_PAD_TIMEOUT", "100")
+    with pexpect.spawn("git", [*COMMIT, "x"], encoding="utf-8", timeout=60) as terminal:
+        terminal.expect("Passphrase:")
+        terminal.sendline(PASSPHRASE)
+        terminal.expect("http://127.0.0.1")
+        terminal.sendintr()
+        terminal.expect(pexpect.EOF)
+    monkeypatch.setenv("BIOKEY_INK", str(tmp_path / "keys" / "owner.json"))
+    assert "SSH_ASKPASS" in git(*COMMIT, "From an editor").err
+    Path("askpass").write_text(f"#!/bin/sh\necho '{PASSPHRASE}'\n")
+    Path("askpass").chmod(0o700)
+    monkeypatch.setenv("SSH_ASKPASS", "./askpass")
+    assert git(*COMMIT, "From an editor").status == 0
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_the_pad_shows_the_subject(cli, ink, tab, pads):
+    cli("git-setup")
+    message = "Fix <b>the</b> caf\u00e9\n\nA body"
+    with running("git", *COMMIT, message, stdout=subprocess.DEVNULL) as process:
+        tab.open(pads(1)[0])
+        assert "Fix <b>the</b> caf\u00e9" in tab.text("facts")
+        assert "A body" not in tab.text("facts")
+        tab.submit(read_ink(ink[1]))
+        assert "Signed" in tab.ending()[1]
+        assert process.wait(60) == 0
+    assert verdict() == "G me@example.org"
+
+
+def test_what_the_pad_is_told():
+    head = b"tree 1\nauthor Zo\xeb <z@example.org> 1 +0000\nmergetag object 2\n \n author Eve\n"
+    assert library.describe(head + b"encoding ISO-8859-1\n\nTwo\nlin\xe9s\n\nBody\n") == (
+        "Sign a git commit",
+        [("Subject", "Two lin\u00e9s"), ("Author", "Zo\u00eb <z@example.org>")],
+    )
+    assert library.describe(head + b"encoding unheard-of\n\nOne\n")[1][0] == ("Subject", "One")
+    assert library.describe(b"object 12\ntype commit\ntag v1\n\nRelease\n") == (
+        "Sign a git tag",
+        [("Tag", "v1"), ("Subject", "Release"), ("Object", "12")],
+    )
+    push = b"certificate version 0.1\npushee host:repo\n\n0 1 refs/heads/a\n2 3 refs/tags/b\n"
+    assert library.describe(push)[1] == [("To", "host:repo"), ("Updates", "refs/heads/a, refs/tags/b")]
+    assert "cannot decode" in library.describe(b"anything")[1][0][1]
