@@ -1,19 +1,21 @@
 """`age-plugin-biokey`, the program that age starts. It reaches the user only through age."""
 
 import sys
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from biokey.cli import streams, terminal
+from biokey.cli import pipes, streams, terminal
 from biokey.cli.access import Access
+from biokey.cli.encrypt import labels_to_try
 from biokey.cli.main import INTERRUPTED, tune_process
+from biokey.cli.pubkey import obtain_public_key
 from biokey.errors import BiokeyError
 from biokey.extractor.keys import Keys
-from biokey.integrations import age_keys
+from biokey.integrations.age_keys import PluginIdentity
 from biokey.integrations.age_plugin import Client, serve
 from biokey.keystore.format import DEFAULT_LABEL
-from biokey.keystore.store import Keystore
 
 USAGE = """\
 usage: age-plugin-biokey is started by age, which finds it on PATH.
@@ -29,18 +31,18 @@ BIOKEY_KEYSTORE, BIOKEY_DEVICE_SECRET, BIOKEY_INK and BIOKEY_PASSPHRASE_FILE app
 
 
 def main() -> int:
+    pipes.mend_standard_streams()
     arguments = sys.argv[1:]
     if arguments in (["-h"], ["--help"]):
-        print(USAGE)
+        streams.echo(USAGE)
         return 0
     if arguments not in (["--age-plugin=identity-v1"], ["--age-plugin=recipient-v1"]):
         terminal.say(USAGE)
         return 2
     tune_process()
     client = Client(sys.stdin.buffer, sys.stdout.buffer)
-    session = _Session(client)
     try:
-        serve(arguments[0].partition("=")[2], client, session.public_key, session.private_key)
+        serve(arguments[0].partition("=")[2], client, _KeystoreKeys(client))
     except KeyboardInterrupt:  # Also how age ends a plugin that it is done with.
         return INTERRUPTED
     except (BiokeyError, OSError) as error:
@@ -49,36 +51,42 @@ def main() -> int:
     return 0
 
 
-class _Session:
-    """However many files and identities age sends, the user writes once."""
+class _KeystoreKeys:
+    """However many files and identities age sends, the user is asked to write once."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._access = Access(ask=self._ask, announce=self._announce)
+        self._asked = False
+        self._roots: list[Keys] = []  # The present one first.
 
-    def public_key(self, identity: str) -> bytes:
-        public, label = age_keys.parse_plugin_identity(identity) or (None, DEFAULT_LABEL)
-        # A keystore rebuilt from its phrase has recorded no labels, so that takes the handwriting.
-        own = self._store.public_key("x25519", label)
-        own = own or self._keys.x25519(label).public_key().public_bytes_raw()
-        if public not in (None, own):
-            raise BiokeyError(f"the identity is not from the keystore {self._store.path!r}")
-        return own
+    def public_key(self, identity: PluginIdentity | None) -> bytes:
+        label = identity.label if identity else DEFAULT_LABEL
+        with self._access:
+            public = obtain_public_key(self._access, "x25519", label)
+        if identity and identity.public != public:
+            raise self._foreign()
+        return public
 
-    def private_key(self, identity: str) -> X25519PrivateKey:
-        _, label = age_keys.parse_plugin_identity(identity) or (None, DEFAULT_LABEL)
-        return self._keys.x25519(label)
+    @contextmanager
+    def private_keys(self, identity: PluginIdentity | None) -> Iterator[list[X25519PrivateKey]]:
+        store, label = self._access.store, identity.label if identity else DEFAULT_LABEL
+        # A keystore rebuilt from its phrase has recorded no labels, and so rules no identity out.
+        if identity and store.public_key("x25519", label) not in (None, identity.public):
+            raise self._foreign()
+        with self._access:
+            if not self._asked:
+                self._asked = True
+                with self._access.unlock("Decrypt a file for age") as unlocked:
+                    self._roots = [unlocked.keys]
+            if not self._roots:
+                raise BiokeyError("the keystore is still locked")
+            labels = labels_to_try(store, label)
+            yield [root.x25519(each) for root in self._roots for each in labels]
+            self._access.outcome = "age has the key to the file."
 
-    @cached_property
-    def _store(self) -> Keystore:
-        return Keystore()
-
-    @cached_property
-    def _keys(self) -> Keys:
-        with (
-            Access(ask=self._ask, announce=self._announce) as access,
-            access.unlock("Decrypt a file for age") as unlocked,
-        ):
-            return unlocked.keys
+    def _foreign(self) -> BiokeyError:
+        return BiokeyError(f"the identity is not from the keystore {self._access.store.path!r}")
 
     def _ask(self, prompt: str) -> str:
         answer = self._client.ask("request-secret", f"biokey {prompt.strip().lower()}".encode())

@@ -9,6 +9,7 @@ from biokey.cli.access import Access, keystore_options, unlock_options
 from biokey.cli.pubkey import known_public_key, label_option
 from biokey.errors import InvalidArgument
 from biokey.integrations import age, age_keys
+from biokey.keystore.store import Keystore
 
 MAX_RECIPIENTS_FILE = 1024 * 1024  # Bytes.
 
@@ -79,8 +80,9 @@ def encrypt_command(
 def decrypt_command(access: Access, file: str, output: str | None, force: bool, label: str) -> None:
     """Decrypt a file.
 
-    It opens any age file sent to your age or SSH public key. With -o, the file appears only once
-    all of it is authenticated. On standard output, a damaged file stops part way.
+    It opens any age file sent to your age or SSH public key, under any recorded label and any
+    earlier root. With -o, the file appears only once all of it is authenticated. On standard
+    output, a damaged file stops part way.
 
     \b
     examples:
@@ -90,5 +92,13 @@ def decrypt_command(access: Access, file: str, output: str | None, force: bool, 
     with streams.open_input(file) as source, streams.open_output(output, force=force) as target:
         ciphertext = age.Ciphertext(source)
         with access.unlock(f"Decrypt {streams.describe(file)}") as unlocked:
-            keys = unlocked.keys.x25519(label), unlocked.keys.ed25519(label)
+            roots = [unlocked.keys]
+        labels = labels_to_try(access.store, label)
+        keys = (key for root in roots for n in labels for key in (root.x25519(n), root.ed25519(n)))
         ciphertext.decrypt(target, *keys)
+    access.outcome = f"Decrypted {streams.describe(file)}."
+
+
+def labels_to_try(store: Keystore, first: str) -> list[str]:
+    """An age file does not name its recipients, so every recorded label is tried."""
+    return list(dict.fromkeys([first, *(label for _, label in store.public_keys)]))

@@ -48,14 +48,15 @@ class BiokeyKeyring(KeyringBackend):
             name = _name(service, username)
             if name not in self._names():
                 return None
-            return self._unlock(f"Read the password for {service!r}").get_secret(name).decode()
+            with self._unlock(f"Read the password for {service!r}") as unlocked:
+                return unlocked.get_secret(name).decode()
 
     def set_password(self, service: str, username: str, password: str) -> None:
         with _reporting(errors.PasswordSetError):
             name, value = _name(service, username), password.encode()
-            unlocked = self._unlock(f"Store a password for {service!r}")
-            first = not unlocked.store.secret_names
-            unlocked.put_secret(name, value, replace=True)
+            with self._unlock(f"Store a password for {service!r}") as unlocked:
+                first = not unlocked.store.secret_names
+                unlocked.put_secret(name, value, replace=True)
             if first:
                 _access().backup_notice(unlocked.store)
 
@@ -64,7 +65,8 @@ class BiokeyKeyring(KeyringBackend):
             name = _name(service, username)
             if name not in self._names():
                 raise errors.PasswordDeleteError(f"no password for {username!r} at {service!r}")
-            self._unlock(f"Delete the password for {service!r}").delete_secret(name)
+            with self._unlock(f"Delete the password for {service!r}") as unlocked:
+                unlocked.delete_secret(name)
 
     def get_credential(self, service: str, username: str | None) -> SimpleCredential | None:
         """With no username, the service's first."""
@@ -96,17 +98,20 @@ class BiokeyKeyring(KeyringBackend):
         except NoKeystore:
             return frozenset()
 
-    def _unlock(self, reason: str) -> Unlocked:
+    @contextmanager
+    def _unlock(self, reason: str) -> Iterator[Unlocked]:
+        """A pad stays open until the block ends, so that it shows the real outcome."""
         store, held = self._open(), self._unlocked
         if held and (held.store.path, held.store.fingerprint) == (store.path, store.fingerprint):
             held.store.refresh()
-            return held
+            yield held
+            return
         self.lock()
         ink = [self.ink] if self.ink else []
         with _access().Access(self.keystore, self.device_secret, ink=ink) as access:
             unlocked: Unlocked = access.unlock(reason)
-        self._unlocked = unlocked
-        return unlocked
+            self._unlocked = unlocked
+            yield unlocked
 
 
 def _access() -> ModuleType:

@@ -1,4 +1,4 @@
-"""`biokey pubkey`, and the choice of a key that other commands share."""
+"""`biokey pubkey` and `biokey export`, and the choice of a key that other commands share."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import click
 
 from biokey.cli import options, streams
 from biokey.cli.access import Access, unlock_options
-from biokey.errors import BiokeyError
+from biokey.errors import BiokeyError, InvalidArgument
+from biokey.extractor.keys import KEY_KINDS
+from biokey.extractor.primitives import clean_name
 from biokey.integrations import formats
-from biokey.keystore.contents import clean_name
 from biokey.keystore.format import DEFAULT_LABEL
 from biokey.keystore.store import Keystore
 
@@ -35,7 +36,7 @@ def format_options(table: dict[str, tuple[str, ...]]) -> options.Decorator:
         click.option(
             "--type",
             "kind",
-            type=click.Choice(formats.KINDS),
+            type=click.Choice(KEY_KINDS),
             help="default: x25519 for age, and otherwise ed25519",
         ),
         label_option,
@@ -53,9 +54,17 @@ def known_public_key(store: Keystore, kind: str, label: str) -> bytes:
     return public
 
 
+def obtain_public_key(access: Access, kind: str, label: str) -> bytes:
+    """A recorded public key, or else one that handwriting derives."""
+    if public := access.store.public_key(kind, label):
+        return public
+    with access.unlock(f"Derive the public {kind} key {label!r}") as unlocked:
+        return record_public_key(unlocked, kind, label)
+
+
 def record_public_key(unlocked: Unlocked, kind: str, label: str) -> bytes:
     """Spare the handwriting next time, unless the keystore is on a read-only disk."""
-    public = formats.derive_key(unlocked.keys, kind, label).public_key().public_bytes_raw()
+    public = unlocked.keys.public_bytes(kind, label)
     with suppress(OSError):
         unlocked.record_public_key(kind, label, public)
     return public
@@ -67,18 +76,42 @@ def record_public_key(unlocked: Unlocked, kind: str, label: str) -> bytes:
 def pubkey_command(access: Access, format: str | None, kind: str | None, label: str) -> None:
     """Print a public key.
 
-    This needs no handwriting, except once for each new label and for ML-DSA.
+    This needs no handwriting, except once for each new label or type.
 
     \b
     examples:
       biokey pubkey > id_biokey.pub
       biokey pubkey --format age
       biokey pubkey --format age-identity > identity.txt    (for age -d -i; holds no secret)
-      biokey pubkey --format pem --type ml-dsa-65
+      biokey pubkey --type p256 --format jwk
     """
     format, kind = formats.choose(formats.PUBLIC, format, kind)
-    public = access.store.public_key(kind, label)
-    if public is None:
-        with access.unlock(f"Derive the public key {label!r}") as unlocked:
-            public = record_public_key(unlocked, kind, label)
+    public = obtain_public_key(access, kind, label)
     streams.echo(formats.public_key(public, format, kind, label), end="")
+
+
+@options.command()
+@click.argument("file", type=options.OUTPUT, help="a new file, which only you can read")
+@format_options(formats.PRIVATE)
+@unlock_options
+def export_command(
+    access: Access, file: str, format: str | None, kind: str | None, label: str
+) -> None:
+    """Write a private key to a file.
+
+    The file is not encrypted: whoever reads it has the key, without your handwriting.
+
+    \b
+    examples:
+      biokey export key.pem
+      biokey export id_ed25519 --format openssh
+      biokey export token.jwk --format jwk --label tokens
+    """
+    format, kind = formats.choose(formats.PRIVATE, format, kind)
+    if file == "-":
+        raise InvalidArgument("a private key goes only to a file: name one")
+    with access.unlock(f"Export the private key {label!r} to {streams.describe(file)}") as unlocked:
+        key = unlocked.keys.private_key(kind, label)
+        record_public_key(unlocked, kind, label)
+    streams.write_output(file, formats.private_key(key, format))
+    access.done(f"Wrote the private {kind} key to {file!r}. It needs no handwriting: guard it.")

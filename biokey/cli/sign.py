@@ -45,7 +45,6 @@ def sign_command(
     """
     sshsig.encode_namespace(namespace)
     output = output or ("-" if file == "-" else file + ".sig")
-    force = force or _is_signature_by(output, access.store.public_key("ed25519", label))
     with (
         streams.open_input(file, buffered=False) as message,
         streams.open_output(output, force=force) as target,
@@ -107,15 +106,6 @@ def _read_signers(signer: str) -> list[bytes]:
     if not signer.lstrip().startswith("ssh-") or os.path.exists(signer):
         signer = streams.read_text(signer, MAX_SIGNERS, "a file of public keys")
     return ssh.parse_public_keys(signer)
-
-
-def _is_signature_by(path: str, public: bytes | None) -> bool:
-    """One's own earlier signature may be replaced. Someone else's could not be made again."""
-    if public and path != "-" and os.path.isfile(path):
-        with suppress(BiokeyError, UnicodeError):
-            text = read_limited(path, sshsig.MAX_SIGNATURE, "a signature").decode()
-            return sshsig.parse(text).signer == ssh.blob(public)
-    return False
 
 
 def _digest_meanwhile(message: BinaryIO) -> Callable[[], bytes]:

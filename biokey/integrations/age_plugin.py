@@ -3,7 +3,7 @@
 from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import product
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from biokey.errors import BiokeyError
+from biokey.errors import BiokeyError, NoMatch
 from biokey.integrations.age_keys import PluginIdentity, parse_plugin_identity
 
 _COLUMNS = 64  # Characters in a full line of a stanza's body.
@@ -79,8 +79,10 @@ class KeySource(Protocol):
     def public_key(self, identity: PluginIdentity | None) -> bytes:
         """The key to encrypt to."""
 
-    def private_keys(self, identity: PluginIdentity | None) -> Sequence[X25519PrivateKey]:
-        """The keys to try on a file."""
+    def private_keys(
+        self, identity: PluginIdentity | None
+    ) -> AbstractContextManager[Sequence[X25519PrivateKey]]:
+        """The keys to try on a file. The block ends with NoMatch if none of them fits."""
 
 
 def serve(machine: str, client: Client, source: KeySource) -> None:
@@ -143,12 +145,13 @@ def _unwrap(
             return
         # age gives up on the file at any `error`. With no keystore, another keystore or a miss,
         # one of its other identities may still open the file, so those are only messages.
-        with _reported_as(client, "msg"):
-            keys = source.private_keys(identity)
+        with _reported_as(client, "msg"), source.private_keys(identity) as keys:
             for index, wrapped in list(files.items()):
                 if file_key := _first_that_opens(keys, wrapped):
                     client.ask(f"file-key {index}", file_key)
                     del files[index]
+            if files:
+                raise NoMatch("the file was not encrypted to any key of this keystore")
 
 
 def _wrapped_keys(client: Client, stanzas: list[Stanza]) -> dict[str, list[WrappedKey]]:

@@ -67,7 +67,7 @@ def test_failures_leave_every_file_as_it_was(cli, ink, wrong_ink):
     Path("others").write_bytes(cli("encrypt", "plain", "-r", RECIPIENT).out)
     before = {name: Path(name).read_bytes() for name in os.listdir()}
     cli("decrypt", "cut", "-o", "plain", "--force", *ink).refused(2, "cut short")
-    cli("decrypt", "others", "-o", "new", *ink).refused(1, "not encrypted to this key")
+    cli("decrypt", "others", "-o", "new", *ink).refused(1, "not encrypted to any")
     cli("decrypt", "whole", "-o", "new", *wrong_ink).refused(1, "match")
     cli("decrypt", "whole", "-o", "plain", *ink).refused(2, "exists")
     cli("encrypt", "plain", "-o", "plain", "--force").refused(2, "both the input")

@@ -74,8 +74,7 @@ def test_anothers_signature_is_neither_accepted_nor_replaced(cli, ink, kind):
     assert cli("verify", "file", "--signer", cli("pubkey").text).status == 1
     assert cli("sign", "file", "--force", *ink).status == 0
     Path("file").write_bytes(b"a second draft")
-    assert cli("sign", "file", *ink).status == 0
-    assert cli("verify", "file").status == 0
+    cli("sign", "file", *ink).refused(2, "--force")
 
 
 def test_a_labelled_key_verifies_without_handwriting_once_it_has_signed(cli, ink):
@@ -110,7 +109,7 @@ def test_no_changed_bit_or_cut_of_a_signature_passes():
     flips = [(int.from_bytes(body) ^ 1 << bit).to_bytes(len(body)) for bit in range(8 * len(body))]
     for changed in [*flips, *(body[:end] for end in range(len(body))), body + b"\0"]:
         with pytest.raises(BiokeyError):
-            sshsig.verify(formats.pem("SSH SIGNATURE", changed), io.BytesIO(b"text"), signers)
+            sshsig.verify(formats.pem("SSH SIGNATURE", changed, 70), io.BytesIO(b"text"), signers)
 
 
 def test_any_public_key_survives_its_line():
