@@ -29,10 +29,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "verify": ("sign", "check a file's signature"),
         "encrypt": ("encrypt", "encrypt a file, in the age format"),
         "decrypt": ("encrypt", "decrypt a file"),
-        "ssh-add": ("ssh_add", "load your key into ssh-agent"),
+        "git-setup": ("git", "have git sign commits and tags by hand"),
+        "agent": ("agent", "be an SSH agent that opens the pad when a key is used"),
+        "ssh-add": ("agent", "load your key into ssh-agent, for an hour"),
         "wallet": ("wallet", "wallet phrase, addresses and signatures"),
         "secret": ("secret", "store and fetch named secrets"),
-        "export": ("export", "write a private key to a file"),
+        "export": ("pubkey", "write a private key to a file"),
     },
     "Look after the keystore": {
         "recover": ("enroll", "rebuild a keystore from its recovery phrase"),
@@ -96,6 +98,11 @@ def _run(argv: list[str]) -> int:
     if not argv:
         terminal.say(_overview())
         return 2
+    # git runs its gpg.ssh.program with ssh-keygen's arguments. Verifying needs no keystore.
+    if argv[:2] == ["-Y", "sign"]:
+        return int(import_module("biokey.cli.git").sign_for_git(argv))
+    if argv[0] == "-Y":
+        return int(import_module("biokey.integrations.git").run_ssh_keygen(argv))
     if argv[0] in ("help", "version"):
         argv = [*argv[1:], f"--{argv[0]}"]
     try:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 from typing import BinaryIO
@@ -12,8 +11,7 @@ import click
 from biokey.cli import options, streams
 from biokey.cli.access import Access, keystore_options, unlock_options
 from biokey.cli.pubkey import known_public_key, label_option, record_public_key
-from biokey.errors import BiokeyError, InvalidArgument
-from biokey.files import read_limited
+from biokey.errors import InvalidArgument
 from biokey.integrations import ssh, sshsig
 
 MAX_SIGNERS = 1024 * 1024  # Bytes.
@@ -99,7 +97,10 @@ def verify_command(
 
 
 def _read_signature(path: str) -> str:
-    return streams.read_text(path, sshsig.MAX_SIGNATURE, "a signature")
+    data = streams.read_input(path, sshsig.MAX_SIGNATURE, "a signature")
+    # What follows the footer need not be text at all.
+    signature, footer, _ = data.partition(sshsig.FOOTER.encode())
+    return streams.decode_text(signature + footer, streams.describe(path))
 
 
 def _read_signers(signer: str) -> list[bytes]:

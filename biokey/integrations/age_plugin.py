@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from biokey.errors import BiokeyError, NoMatch
+from biokey.errors import BiokeyError
+from biokey.integrations.age import NotARecipient
 from biokey.integrations.age_keys import PluginIdentity, parse_plugin_identity
 
 _COLUMNS = 64  # Characters in a full line of a stanza's body.
@@ -82,7 +83,7 @@ class KeySource(Protocol):
     def private_keys(
         self, identity: PluginIdentity | None
     ) -> AbstractContextManager[Sequence[X25519PrivateKey]]:
-        """The keys to try on a file. The block ends with NoMatch if none of them fits."""
+        """The keys to try on a file. The block ends with NotARecipient if none of them fits."""
 
 
 def serve(machine: str, client: Client, source: KeySource) -> None:
@@ -145,13 +146,17 @@ def _unwrap(
             return
         # age gives up on the file at any `error`. With no keystore, another keystore or a miss,
         # one of its other identities may still open the file, so those are only messages.
-        with _reported_as(client, "msg"), source.private_keys(identity) as keys:
+        with (
+            _reported_as(client, "msg"),
+            suppress(NotARecipient),  # The protocol says that by silence.
+            source.private_keys(identity) as keys,
+        ):
             for index, wrapped in list(files.items()):
                 if file_key := _first_that_opens(keys, wrapped):
                     client.ask(f"file-key {index}", file_key)
                     del files[index]
             if files:
-                raise NoMatch("the file was not encrypted to any key of this keystore")
+                raise NotARecipient("the file was not encrypted to any key of this keystore")
 
 
 def _wrapped_keys(client: Client, stanzas: list[Stanza]) -> dict[str, list[WrappedKey]]:

@@ -19,7 +19,8 @@ MAX_NAMESPACE = 1024
 
 MAGIC = b"SSHSIG"
 _HEADER = MAGIC + (1).to_bytes(4)
-_BEGIN, _END = "-----BEGIN SSH SIGNATURE-----", "-----END SSH SIGNATURE-----"
+_BEGIN = "-----BEGIN SSH SIGNATURE-----"
+FOOTER = "-----END SSH SIGNATURE-----"
 
 # Large, so that a hashing thread seldom has to win the interpreter's lock back.
 _BLOCK = 4 * 1024 * 1024
@@ -88,9 +89,9 @@ def parse(armored: str) -> Signature:
     if len(armored) > MAX_SIGNATURE:
         raise InvalidArgument(f"not an SSH signature: it has over {MAX_SIGNATURE} bytes")
     # Like ssh-keygen, ignore whatever follows the footer.
-    match = re.match(f"{_BEGIN}(.*?){_END}", armored.lstrip(), re.S)
+    match = re.match(f"{_BEGIN}(.*?){FOOTER}", armored.lstrip(), re.S)
     if not match:
-        raise InvalidArgument(f"not an SSH signature: expected text from {_BEGIN} to {_END}")
+        raise InvalidArgument(f"not an SSH signature: expected text from {_BEGIN} to {FOOTER}")
     try:
         body = b64decode("".join(match[1].split()), validate=True)
         fields = record(body[len(_HEADER) :], len(Signature._fields))

@@ -15,12 +15,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from biokey.extractor.learning import learn_from
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
 import biokey
 from biokey.capture.assets import pad_script
+from biokey.extractor.learning import learn_from
 from biokey.extractor.reproduction import match
 from biokey.integrations import formats
 

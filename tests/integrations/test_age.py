@@ -79,15 +79,17 @@ def test_a_terminal_gets_text_and_nothing_else(cli, ink):
     def on_terminal(command):
         return pexpect.run(f"biokey {command}", withexitstatus=True, timeout=120)
 
-    for name, content in {"text": "caf\u00e9\n", "codes": "\x1b[2J"}.items():
-        Path(name).write_text(content)
+    contents = {"text": "caf\u00e9\n".encode(), "esc": b"\x1b[2J", "cr": b"a\rb", "csi": b"\x9b2J"}
+    for name, content in contents.items():
+        Path(name).write_bytes(content)
         cli("encrypt", name, "-o", f"{name}.age")
     assert on_terminal(f"decrypt text.age --ink {ink[1]}") == ("caf\u00e9\r\n".encode(), 0)
-    for command in (f"decrypt codes.age --ink {ink[1]}", "encrypt text"):
+    refused = [f"decrypt {name}.age --ink {ink[1]}" for name in ("esc", "cr", "csi")]
+    for command in (*refused, "encrypt text"):
         shown, status = on_terminal(command)
         assert status == 2
         assert shown.startswith(b"biokey: ")
-        assert b"-o" in shown
+        assert b"a file" in shown
 
 
 def test_a_wrong_file_costs_no_handwriting(cli, keys):
@@ -137,3 +139,26 @@ def test_a_stream_larger_than_the_memory_used_passes_through(ink):
     size, peak = tool("python", "-c", measure, "sh", "-c", pipeline, "sh", *ink).text.split()
     assert int(size) == 300_000_000
     assert int(peak) < 150_000
+
+
+def test_encrypt_never_appends_to_its_own_input_or_takes_an_empty_option(cli, keys):
+    Path("z").write_bytes(MESSAGE)
+    for line in ("biokey encrypt z >> z", "biokey encrypt < z >> z"):
+        tool("sh", "-c", f"ulimit -f 9000; {line}").refused(2, "input")
+    assert Path("z").read_bytes() == MESSAGE
+    for option in ("-o", "-r", "-R", "--label"):
+        cli("encrypt", "z", option, "").refused(2, "empty")
+
+
+def test_decrypt_finds_the_label_and_the_root_in_one_unlock(cli, ink, keys, monkeypatch):
+    def send(name, *options):
+        tool("age", "-r", cli("pubkey", *options, *ink).text, "-o", name, stdin=name.encode())
+
+    send("age", "--label", "one", "--format", "age")
+    send("ssh", "--label", "two")
+    unrecorded = age_keys.recipient(keys.public_bytes("x25519", "three"))
+    tool("age", "-r", unrecorded, "-o", "unrecorded", stdin=b"unrecorded")
+    for name in ("age", "ssh"):
+        assert cli("decrypt", name, *ink).text == name
+    cli("decrypt", "unrecorded", *ink).refused(1, "not encrypted to any")
+    assert cli("decrypt", "unrecorded", "--label", "three", *ink).text == "unrecorded"

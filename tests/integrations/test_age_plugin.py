@@ -1,3 +1,5 @@
+import os
+import re
 from pathlib import Path
 
 import pexpect
@@ -45,7 +47,7 @@ def test_age_encrypts_to_a_labelled_identity_without_handwriting(cli, ink, monke
     assert cli("decrypt", "sent", *label, *ink).out == MESSAGE
     monkeypatch.setenv("BIOKEY_INK", ink[1])
     assert tool("age", "-d", "-i", "identity", "sent").out == MESSAGE
-    assert "no identity matched" in failure("-d", "-j", "biokey", "sent")
+    assert tool("age", "-d", "-j", "biokey", "sent").out == MESSAGE
 
 
 def test_a_label_that_the_keystore_has_not_recorded(keys, sent):
@@ -84,7 +86,54 @@ def test_the_plugin_run_by_hand_or_by_a_broken_client():
     assert tool("age-plugin-biokey", "--age-plugin=identity-v2").status == 2
     for request in (b"", b"hello\n", b"-> add-identity\n!\n"):
         tool("age-plugin-biokey", "--age-plugin=identity-v1", stdin=request).refused(2, "client")
-    damaged = b"-> recipient-stanza 0 X25519 AAAA\n\n-> done\n\n-> ok\n\n"
-    reply = tool("age-plugin-biokey", "--age-plugin=identity-v1", stdin=damaged).text
-    assert reply.startswith("-> error internal\n")
-    assert reply.endswith("-> done")
+
+
+@pytest.mark.parametrize("trouble", ["no keystore", "another keystore", "a miss", "no answer"])
+def test_ages_other_identities_still_get_their_turn(sent, wrong_ink, monkeypatch, trouble):
+    tool("age-keygen", "-o", "other")
+    sealed = tool("age", "-e", "-i", "other", stdin=MESSAGE).out
+    if trouble == "no keystore":
+        os.unlink(os.environ["BIOKEY_KEYSTORE"])
+    elif trouble == "another keystore":
+        Path("identity").write_text(age_keys.plugin_identity(bytes(32), "default"))
+    monkeypatch.setenv("BIOKEY_INK", wrong_ink[1] if trouble == "a miss" else "")
+    result = tool("age", "-d", "-i", "identity", "-i", "other", stdin=sealed)
+    assert result.out == MESSAGE
+    assert "biokey plugin: " in result.err
+    assert ("http://" in result.err) == (trouble == "no answer")
+
+
+def commands(machine, *stanzas):
+    """The first lines of what the plugin sends, to a client that says `ok` to everything."""
+    request = "".join(f"-> {stanza}\n" for stanza in [*stanzas, "done\n", *["ok\n"] * 9])
+    reply = tool("age-plugin-biokey", f"--age-plugin={machine}", stdin=request.encode()).text
+    return re.findall("(?m)^-> (.*)", reply)
+
+
+def test_each_error_names_its_identity_recipient_or_stanza(sent):
+    ours = f"add-identity {Path('identity').read_text().split()[-1]}\n"
+    foreign = f"add-identity {age_keys.plugin_identity(bytes(32), 'default')}\n"
+    damaged = ours[:-4] + "\n"
+    *_, (share, body) = re.findall(r"X25519 (.*)\n(.*)", Path("sent").read_text("latin-1"))
+
+    def stanza(file, share=share, body=body):
+        return f"recipient-stanza {file} X25519 {share}\n{body}"
+
+    assert commands("identity-v1", ours, damaged, stanza(0)) == ["error identity 1", "done"]
+    unknown, low_order = "recipient-stanza 0 other\n", "A" * 43
+    for bad in (
+        stanza(0, "AAAA"),
+        stanza(0, low_order),
+        stanza(0, f"{share} x"),
+        stanza(0, body=""),
+    ):
+        replies = commands("identity-v1", ours, unknown, stanza(0), bad, stanza(1))
+        assert replies == ["error stanza 0 2", "file-key 1", "done"]
+    assert commands("identity-v1", ours, unknown) == ["done"]
+    assert commands("identity-v1", ours, stanza(0, body="A" * 43)) == ["done"]
+    wrap = "wrap-file-key\n" + "A" * 22
+    assert commands("recipient-v1", ours, foreign, wrap) == ["error identity 1", "done"]
+    assert commands("recipient-v1", "add-recipient x\n", ours, wrap) == [
+        "error recipient 0",
+        "done",
+    ]

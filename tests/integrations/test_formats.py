@@ -5,11 +5,14 @@ from pathlib import Path
 import jwt
 import pytest
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed448
 
+from biokey import InvalidArgument
+from biokey.integrations import formats
 from tests.integrations.conftest import tool
 
 
-@pytest.mark.parametrize("kind", ["ed25519", "x25519"])
+@pytest.mark.parametrize("kind", ["ed25519", "x25519", "p256", "secp256k1"])
 def test_openssl_reads_pkcs8_and_agrees_on_the_public_key(cli, ink, kind):
     assert cli("export", "key.pem", "--type", kind, *ink).text == ""
     assert Path("key.pem").stat().st_mode & 0o777 == 0o600
@@ -32,12 +35,42 @@ def test_ssh_keygen_and_age_keygen_read_their_formats(cli, ink):
     assert tool("age-keygen", "-y", "identity").text == cli("pubkey", "--format", "age").text
 
 
-def test_pyjwt_signs_and_verifies_with_the_jwks(cli, ink):
-    cli("export", "key.jwk", "--format", "jwk", *ink)
-    private, public = Path("key.jwk").read_text(), cli("pubkey", "--format", "jwk").text
-    token = jwt.encode({"sub": "me"}, jwt.PyJWK.from_json(private).key, "EdDSA")
-    assert jwt.decode(token, jwt.PyJWK.from_json(public).key, ["EdDSA"]) == {"sub": "me"}
-    assert set(json.loads(public)) == {"kty", "crv", "x"}
+@pytest.mark.parametrize(
+    ("kind", "algorithm"), [("ed25519", "EdDSA"), ("p256", "ES256"), ("secp256k1", "ES256K")]
+)
+def test_pyjwt_signs_and_verifies_with_the_jwks(cli, ink, kind, algorithm):
+    options = "--format", "jwk", "--type", kind
+    cli("export", "key.jwk", *options, *ink)
+    private, public = Path("key.jwk").read_text(), cli("pubkey", *options).text
+    token = jwt.encode({"sub": "me"}, jwt.PyJWK.from_json(private).key, algorithm)
+    assert jwt.decode(token, jwt.PyJWK.from_json(public).key, [algorithm]) == {"sub": "me"}
+    assert set(json.loads(private)) ^ set(json.loads(public)) == {"d"}
+
+
+def test_a_jwk_keeps_leading_zeros():
+    for scalar in range(1, 400):  # Small scalars, and some of their points, start with zeros.
+        key = ec.derive_private_key(scalar, ec.SECP256R1())
+        jwk = json.loads(formats.private_key(key, "jwk"))
+        assert {len(jwt.utils.base64url_decode(jwk[part])) for part in "xyd"} == {32}
+
+
+def test_a_wrong_argument_is_told_what_was_wanted(keys):
+    key, raw = keys.ed25519("a"), keys.public_bytes("p256", "a")
+    for arguments, wanted in [
+        ((key, "ssh"), "raw bytes"),
+        ((key.public_key(), "pem"), "raw bytes"),
+        ((raw.hex(), "jwk"), "raw bytes"),
+        ((raw, "pem"), "no ed25519 public key"),
+        ((raw, "pem", "rsa"), "kinds of key are ed25519, x25519"),
+        ((raw, "age", "p256"), "holds x25519"),
+        ((raw, "der"), "formats are"),
+    ]:
+        with pytest.raises(InvalidArgument, match=wanted):
+            formats.public_key(*arguments)
+    others = ec.generate_private_key(ec.SECP384R1()), ed448.Ed448PrivateKey.generate()
+    for other in (*others, key.public_key(), bytes(32)):
+        with pytest.raises(InvalidArgument, match="expected a private key of kind"):
+            formats.private_key(other, "pkcs8")
 
 
 def test_an_x25519_jwk(cli, ink, keys):

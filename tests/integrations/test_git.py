@@ -150,5 +150,8 @@ def test_what_the_pad_is_told():
         [("Tag", "v1"), ("Subject", "Release"), ("Object", "12")],
     )
     push = b"certificate version 0.1\npushee host:repo\n\n0 1 refs/heads/a\n2 3 refs/tags/b\n"
-    assert library.describe(push)[1] == [("To", "host:repo"), ("Updates", "refs/heads/a, refs/tags/b")]
+    assert library.describe(push)[1] == [
+        ("To", "host:repo"),
+        ("Updates", "refs/heads/a, refs/tags/b"),
+    ]
     assert "cannot decode" in library.describe(b"anything")[1][0][1]

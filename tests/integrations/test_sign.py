@@ -1,6 +1,9 @@
 import io
 import os
 import random
+import select
+import subprocess
+import time
 from base64 import b64decode
 from pathlib import Path
 
@@ -9,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from biokey import BiokeyError
 from biokey.integrations import formats, ssh, sshsig
+from tests.browser import until
 from tests.integrations.conftest import tool
 
 MESSAGE = random.Random(1).randbytes(5_000_000)  # More than one chunk.
@@ -115,3 +119,46 @@ def test_no_changed_bit_or_cut_of_a_signature_passes():
 def test_any_public_key_survives_its_line():
     publics = [bytes([first]) + random.Random(first).randbytes(31) for first in range(256)]
     assert ssh.parse_public_keys("\n".join(map(ssh.public_line, publics))) == publics
+
+
+def test_text_after_the_footer_is_ignored_as_by_ssh_keygen(cli):
+    stranger_signs()
+    with open("file.sig", "ab") as signature:
+        signature.write(b"-- \nSent from a caf\xe9\n-----END SSH SIGNATURE-----\n")
+    assert tool("ssh-keygen", "-Ycheck-novalidate", "-nfile", "-sfile.sig", stdin=MESSAGE).text
+    assert cli("verify", "file", "--signer", "stranger.pub").text.startswith("Good")
+
+
+def slowly(*arguments, start, rest):
+    """Run biokey on a non-blocking pipe, which stays empty for a while after `start`."""
+    source, sink = os.pipe()
+    os.set_blocking(source, False)
+    with subprocess.Popen(["biokey", *arguments], stdin=source, stdout=subprocess.PIPE) as process:
+        os.write(sink, start)
+        until(lambda: not select.select([source], [], [], 0)[0])
+        time.sleep(0.2)
+        os.write(sink, rest)
+        os.close(sink)
+        os.close(source)
+        return process.stdout.read(), process.wait()
+
+
+def test_a_non_blocking_pipe_is_read_to_its_end(cli, ink):
+    Path("file").write_bytes(b"Pay 1")
+    cli("sign", "file", *ink)
+    assert slowly("sign", "-", *ink, start=b"Pay", rest=b" 1") == (Path("file.sig").read_bytes(), 0)
+    assert slowly("verify", "-", "-s", "file.sig", start=b"Pay 1", rest=b"000") == (b"", 1)
+    sealed, _ = slowly("encrypt", start=b"Pay", rest=b" 1")
+    assert slowly("decrypt", *ink, start=sealed[:9], rest=sealed[9:]) == (b"Pay 1", 0)
+
+
+def test_the_library_refuses_a_stream_that_it_cannot_read_whole():
+    source, sink = os.pipe()
+    os.set_blocking(source, False)
+    with open(source, "rb") as message, open(sink, "wb", buffering=0) as writer:
+        writer.write(b"the start")
+        with pytest.raises(BlockingIOError):
+            sshsig.digest(message)
+    for wrong in (b"bytes", "a path", io.StringIO("text")):
+        with pytest.raises(BiokeyError, match="binary mode"):
+            sshsig.digest(wrong)

@@ -1,9 +1,11 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from biokey import InvalidArgument
+from biokey.integrations.agent import listen
 from biokey.integrations.ssh_agent import parse_lifetime
 from tests.integrations.conftest import tool
 
@@ -82,3 +84,24 @@ def test_lifetimes():
     for text in ("", "0", "0h", "-1", "h", "1.5h", "1y", "1h\n", "9999999w", "9" * 5000):
         with pytest.raises(InvalidArgument, match="lifetime"):
             parse_lifetime(text)
+
+
+@pytest.mark.parametrize(
+    ("options", "constraint"), [((), b"\1" + (3600).to_bytes(4)), (("-t", "forever"), b"")]
+)
+def test_a_key_is_lent_for_an_hour_by_default(
+    cli, ink, socket_path, monkeypatch, options, constraint
+):
+    def take_the_key(listener):
+        listener.accept()[0].close()  # The check that an agent is there.
+        with listener.accept()[0] as client:
+            request = client.recv(1024)
+            client.sendall(b"\0\0\0\1\6")
+        return request
+
+    monkeypatch.setenv("SSH_AUTH_SOCK", socket_path)
+    with listen(socket_path) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(60)
+        request = pool.submit(take_the_key, listener)
+        assert cli("ssh-add", *options, *ink).status == 0
+    assert request.result().endswith(b"biokey" + constraint)
