@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import click
 
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from biokey.keystore.unlocked import Unlocked
 
 Facts = Sequence[tuple[str, str]]
+SvcOrder = Literal["xy", "yx"] | None
 
 
 @dataclass
@@ -39,6 +39,7 @@ class Access:
     ink: Sequence[str] = ()
     slot: str | None = None
     passphrase_file: str | None = None
+    svc_order: SvcOrder = None
     ask: Callable[[str], str] | None = None
     announce: Callable[[str], None] | None = None
 
@@ -71,7 +72,7 @@ class Access:
         """Unlock from ink files, or else on the pad, which shows `reason` and `facts` as text."""
         if self.ink:  # No pad will show them.
             for label, text in facts:
-                (self.announce or terminal.say)(terminal.printable(f"{label}: {text}", keep=""))
+                self.say(terminal.printable(f"{label}: {text}", keep=""))
         # Handwriting needs numpy, which commands such as `pubkey` must start without.
         unlocked: Unlocked = import_module("biokey.cli.unlocking").unlock(self, reason, facts)
         return unlocked
@@ -82,6 +83,14 @@ class Access:
             self._pad = self._closing.enter_context(make(reason, announce=self.announce))
         self._pad.reason, self._pad.facts = reason, list(facts)
         return self._pad
+
+    def say(self, message: str) -> None:
+        (self.announce or terminal.say)(message)
+
+    def tell(self, title: str, text: str) -> None:
+        """Put a message on the pad, if one is open, while the user is needed elsewhere."""
+        if self._pad:
+            self._pad.tell(title, text)
 
     def done(self, outcome: str) -> None:
         """Say what the command has achieved, on the terminal now and on the pad at the end."""
@@ -94,7 +103,7 @@ class Access:
             return ""
         if self.passphrase_file:
             passphrase = streams.read_passphrase(self.passphrase_file)
-        elif self.ask or sys.stderr.isatty():
+        elif self.ask or terminal.can_ask():
             passphrase = (self.ask or terminal.ask_line)("Passphrase: ")
         else:
             raise InvalidArgument("this keystore has a passphrase: give it with --passphrase-file")
@@ -113,6 +122,8 @@ def _access_options(*decorators: options.Decorator) -> options.Decorator:
     def decorate(function: options.Function) -> options.Function:
         @functools.wraps(function)
         def within_block(access: Access, **values: Any) -> Any:
+            for path in filter(None, [access.passphrase_file, *access.ink]):
+                streams.protect(path)
             with access:
                 return function(access=access, **values)
 
@@ -140,6 +151,7 @@ _UNLOCKING = options.stack(
         metavar="[NAME=]FILE",
         help="a sample, once for each writing (default: $BIOKEY_INK, or write in the browser)",
     ),
+    options.svc_order,
     click.option("--slot", metavar="NAME", help="the slot to open (default: any that fits)"),
     click.option(
         "--passphrase-file",
@@ -149,6 +161,7 @@ _UNLOCKING = options.stack(
 )
 
 # Each of these gives a command the argument `access`.
-new_keystore_options = _access_options(_PLACES)
+enroll_options = _access_options(options.svc_order, _PLACES)
+recover_options = _access_options(options.svc_order, _PLACES, _FINGERPRINT)
 keystore_options = _access_options(_PLACES, _FINGERPRINT)
 unlock_options = _access_options(_UNLOCKING, _PLACES, _FINGERPRINT)

@@ -1,16 +1,14 @@
 """`biokey enroll` and `biokey recover`: the two ways to make a keystore."""
 
 import os
-import sys
 
 import click
 
-from biokey.cli import enrolling, options, streams, terminal
-from biokey.cli.access import Access, keystore_options, new_keystore_options
+from biokey.cli import enrolling, options, phrases, streams
+from biokey.cli.access import Access, enroll_options, recover_options
 from biokey.cli.enrolling import NewPassphrase, NewSlot
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
-from biokey.keystore import phrase
 from biokey.keystore.creation import refuse_second, survey
 from biokey.keystore.disk import Disk
 from biokey.keystore.store import Keystore
@@ -21,9 +19,9 @@ _slot_option = click.option("--slot", default="main", metavar="NAME", help="name
 @options.command()
 @enrolling.new_slot_options
 @_slot_option
-@enrolling.phrase_option
+@phrases.new_phrase_option
 @enrolling.new_passphrase_options()
-@new_keystore_options
+@enroll_options
 def enroll_command(
     access: Access,
     new_slot: NewSlot,
@@ -44,8 +42,11 @@ def enroll_command(
     """
     disk = Disk(access.keystore, access.device_secret)
     refuse_second(disk)
+    streams.protect(disk.path, "the keystore")
+    streams.protect(disk.devices.describe(b""), "the device secret")
+    phrases.require_destination(phrase_file)
     with (
-        enrolling.phrase_delivery(disk, phrase_file) as deliver,
+        phrases.delivery(access, phrase_file) as deliver,
         Keystore.create(
             new_slot.source(access, "Enroll your handwriting"),
             disk.path,
@@ -59,6 +60,8 @@ def enroll_command(
     ):
         say(f"Enrolled{', with a passphrase' if unlocked.store.has_passphrase else ''}.")
         enrolling.report_keystore(unlocked)
+    say(phrases.whereabouts(phrase_file))
+    access.outcome = f"Your keystore is saved at {disk.path}. {phrases.whereabouts(phrase_file)}"
 
 
 @options.command()
@@ -69,7 +72,7 @@ def enroll_command(
 )
 @_slot_option
 @enrolling.new_passphrase_options()
-@keystore_options
+@recover_options
 def recover_command(
     access: Access,
     new_slot: NewSlot,
@@ -94,7 +97,7 @@ def recover_command(
             "the phrase is never taken from the command line, where others can read it: "
             "clear your shell's history, and give it at the prompt or with --phrase-file"
         )
-    disk, words = Disk(access.keystore, access.device_secret), _read_phrase(phrase_file)
+    disk, words = Disk(access.keystore, access.device_secret), phrases.read(phrase_file)
     *_, replaced = survey(disk, words, backup, access.fingerprint)  # Before anyone writes.
     with Keystore.recover(
         words,
@@ -119,16 +122,3 @@ def recover_command(
     elif not backup:
         say("To restore stored secrets, run this again with --backup and the old file.")
     say("An old copy of the file still opens with its own handwriting and device secret.")
-
-
-def _read_phrase(file: str | None) -> str:
-    if file in (None, "-") and sys.stdin.isatty():
-        text = line = terminal.ask_text(f"Recovery phrase ({phrase.WORDS} words, not shown): ")
-        while line and (count := len(phrase.split(text))) < phrase.WORDS:
-            line = terminal.ask_text(f"From word {count + 1} on (empty to stop): ")
-            text += " " + line
-        return text
-    text = streams.read_text(file or "-", phrase.MAX_TEXT, "a recovery phrase")
-    if not text.strip():
-        raise InvalidArgument("no recovery phrase was given: use standard input or --phrase-file")
-    return text

@@ -1,26 +1,23 @@
-"""What the commands that write slots share: samples, a new passphrase, a new recovery phrase."""
+"""What the commands that write slots share: the samples, and a new passphrase."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import click
 
-from biokey import files
 from biokey.capture.flows import enroll_on_pad
 from biokey.capture.pad import Pad
 from biokey.cli import options, streams, terminal
 from biokey.cli.access import Access
-from biokey.cli.handwriting import DEFAULT_WRITING, enroll_from_files
+from biokey.cli.handwriting import enroll_from_files
 from biokey.cli.terminal import say
-from biokey.errors import BiokeyError, InvalidArgument
+from biokey.errors import InvalidArgument
+from biokey.extractor.body import DEFAULT_WRITING
 from biokey.extractor.enrollment import MAX_SAMPLES
 from biokey.extractor.strength import Strength
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import load_profile
-from biokey.keystore import format, phrase
-from biokey.keystore.disk import Disk
 from biokey.keystore.slots import Options, Source
 from biokey.keystore.unlocked import Unlocked
 
@@ -49,20 +46,25 @@ class NewSlot:
     def source(self, access: Access, reason: str) -> Source:
         """The samples, which the keystore asks for once it has checked all else."""
         if self.files:
-            return lambda build, check: enroll_from_files(self.files, self.writings, build)
+            return lambda build, check: enroll_from_files(
+                self.files, self.writings, build, access.svc_order
+            )
         profile = load_profile(self.profile)
         if not profile.min_samples <= self.samples <= MAX_SAMPLES:
             raise InvalidArgument(
                 f"the profile {profile.name} takes {profile.min_samples} to {MAX_SAMPLES} samples, "
                 f"not {self.samples}"
             )
+        writings = self.writings or [DEFAULT_WRITING]
+        screen = partial(profile.screen_so_far, require=self.require or len(writings))
         return lambda build, check: enroll_on_pad(
             access.pad(Pad, reason),
             build,
             check,
-            writings=self.writings or [DEFAULT_WRITING],
+            writings=writings,
             require=self.require,
             samples=self.samples,
+            screen=None if self.min_bits == 0 else screen,
         )
 
 
@@ -121,7 +123,7 @@ class NewPassphrase:
                 return passphrase
             raise InvalidArgument(f"{file} is empty: to have no passphrase, pass --no-passphrase")
         prompt = "New passphrase (empty for none): "
-        while terminal.interactive() and (passphrase := terminal.ask_line(prompt)):
+        while terminal.can_ask() and (passphrase := terminal.ask_line(prompt)):
             if terminal.ask_line("The same passphrase again: ") == passphrase:
                 return passphrase
             say("The passphrases differ. Try again.")
@@ -144,58 +146,6 @@ def new_passphrase_options(name: str = "--passphrase-file") -> options.Decorator
             help="its strength, if you chose it at random (default: it counts as 0)",
         ),
     )
-
-
-phrase_option = click.option(
-    "--phrase-file",
-    type=options.OUTPUT,
-    help="write the recovery phrase to this new file (default: show it on the terminal, "
-    "or without one write it beside the device secret)",
-)
-
-
-def phrase_path(disk: Disk, fingerprint: str) -> str:
-    """Where a phrase goes by default: never with the keystore's backups."""
-    return os.path.join(disk.devices.folder, f"recovery-phrase-{fingerprint[:8]}.txt")
-
-
-@contextmanager
-def phrase_delivery(disk: Disk, file: str | None) -> Iterator[Callable[[str], None]]:
-    """Hand over a new phrase before its keystore is saved, and take it back if that fails."""
-    if file and os.path.realpath(file) in {
-        os.path.realpath(path) for path in (disk.path, disk.devices.describe(b""))
-    }:
-        raise InvalidArgument("the recovery phrase needs a file of its own")
-    written: dict[str, bytes] = {}
-
-    def deliver(words: str) -> None:
-        if not file and terminal.interactive():
-            return _show(words.split())
-        fingerprint = format.fingerprint_of(phrase.decode(words))
-        path = os.path.abspath(file or phrase_path(disk, fingerprint.hex()))
-        files.make_folder(os.path.dirname(path))
-        files.write_private(path, f"{words}\n".encode())
-        written[path] = fingerprint
-
-    try:
-        yield deliver
-    except BaseException:
-        for path, fingerprint in written.items():
-            with suppress(BiokeyError, OSError):  # If in doubt, the phrase stays.
-                if not os.path.exists(disk.path) or format.parse(disk.read())[0] != fingerprint:
-                    files.discard(path)
-        raise
-    for path in written:
-        say(f"Recovery phrase: {path}")
-        say("  It alone gives every key. Copy it to paper, then delete that file.")
-
-
-def _show(words: list[str]) -> None:
-    cells = [f"{place:>2}. {word:<9}" for place, word in enumerate(words, 1)]
-    say("\nYour recovery phrase. It is shown only now, so write it on paper:\n")
-    for start in range(0, len(cells), 5):
-        say("  " + " ".join(cells[start : start + 5]).rstrip())
-    say("\nIt alone gives every key, to you if your hand changes, and to anyone who reads it.\n")
 
 
 def report_keystore(unlocked: Unlocked) -> None:

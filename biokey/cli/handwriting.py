@@ -7,30 +7,45 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from biokey.cli import streams
+from biokey.cli.access import SvcOrder
 from biokey.errors import InvalidArgument, OddSample
+from biokey.extractor.body import DEFAULT_WRITING
 from biokey.ink.model import Ink
 from biokey.ink.read import read_ink
 
 T = TypeVar("T")
 
-DEFAULT_WRITING = "signature"
 
-
-def read_one_each(files: Sequence[str], writings: Sequence[str], require: int) -> dict[str, Ink]:
+def read_one_each(
+    files: Sequence[str], writings: Sequence[str], require: int, svc_order: SvcOrder = None
+) -> dict[str, Ink]:
     """One sample each of `require` or more of these writings."""
-    return {name: read_ink(path) for name, path in _one_each(files, writings, require).items()}
+    paths = _one_each(files, writings, require)
+    return {name: _read(path, svc_order) for name, path in paths.items()}
 
 
 def enroll_from_files(
-    files: Sequence[str], writings: Sequence[str], build: Callable[[dict[str, list[Ink]]], T]
+    files: Sequence[str],
+    writings: Sequence[str],
+    build: Callable[[dict[str, list[Ink]]], T],
+    svc_order: SvcOrder = None,
 ) -> T:
     """Return `build({name: samples})`. A sample that it finds odd is named by its file."""
     paths = _several_each(files, [_normal(name) for name in writings])
     try:
-        return build({name: [read_ink(path) for path in group] for name, group in paths.items()})
+        return build(
+            {name: [_read(path, svc_order) for path in group] for name, group in paths.items()}
+        )
     except OddSample as odd:
         path = paths[odd.writing or next(iter(paths))][odd.index]
         raise OddSample(f"{path!r}: {odd}", odd.index, odd.writing) from None
+
+
+def _read(path: str, svc_order: SvcOrder) -> Ink:
+    if path not in streams.STANDARD_INPUT:
+        return read_ink(path, svc_order=svc_order)  # Given a path, it names the file in errors.
+    with streams.open_input(path) as source:
+        return read_ink(source, svc_order=svc_order)
 
 
 def _one_each(files: Sequence[str], writings: Sequence[str], require: int) -> dict[str, str]:

@@ -8,7 +8,6 @@ import click
 
 from biokey.cli import options, streams
 from biokey.cli.access import Access, unlock_options
-from biokey.cli.enrolling import phrase_path
 from biokey.cli.slot import describe
 from biokey.extractor.figures import population_figures
 from biokey.extractor.strength import Strength
@@ -57,7 +56,8 @@ def _facts(store: Keystore, own: Strength | None, slots: dict[str, Strength]) ->
                 "handwriting_bits": slots[slot.name].handwriting_bits if slots else None,
             }
         )
-    phrase = phrase_path(store.disk, store.fingerprint)
+    # Release 1, without a terminal, left the recovery phrase in the clear at this path.
+    phrase = os.path.join(store.disk.devices.folder, f"recovery-phrase-{store.fingerprint[:8]}.txt")
     return {
         "keystore": store.path,
         "fingerprint": store.fingerprint,

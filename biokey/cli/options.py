@@ -167,6 +167,11 @@ def comma_list(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     return tuple(name.strip() for name in text.split(",")) if text else ()
 
 
+svc_order = click.option(
+    "--svc-order",
+    type=click.Choice(["xy", "yx"]),
+    help="the order of x and y in .svc files: yx for PaHaW",
+)
 force = click.option("--force", is_flag=True, help="replace the output file if it exists")
 
 

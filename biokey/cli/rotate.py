@@ -2,7 +2,7 @@
 
 import click
 
-from biokey.cli import enrolling, options, terminal
+from biokey.cli import enrolling, options, phrases, terminal
 from biokey.cli.access import Access, backup_notice, keystore_options, unlock_options
 from biokey.cli.enrolling import NewPassphrase
 from biokey.cli.terminal import say
@@ -82,18 +82,19 @@ def rotate_device_secret(access: Access, to: str | None, to_default: bool) -> No
 
 
 @rotate_command.command("root", epilog=ROOT_WARNING)
-@enrolling.phrase_option
+@phrases.new_phrase_option
 @_remove_others_option
 @unlock_options
 def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) -> None:
     """After a leaked phrase, move the secrets to a new root: every key changes."""
     store = access.store
+    phrases.require_destination(phrase_file)
     old = OLD_PHRASE + store.fingerprint
     if terminal.interactive() and not terminal.confirm(f"{ROOT_WARNING}\nGo on?"):
         raise BiokeyError("cancelled: nothing was changed")
     reason = "Move to a new root, which changes every key"
     with (
-        enrolling.phrase_delivery(store.disk, phrase_file) as deliver,
+        phrases.delivery(access, phrase_file) as deliver,
         open_every_slot(access, reason, remove_others=remove_others) as unlocked,
     ):
         removed = unlocked.unopened_slots
@@ -107,6 +108,7 @@ def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) ->
             "those secrets where they are used."
         )
         backup_notice(store)
+    access.done(phrases.whereabouts(phrase_file))
 
 
 def _report_removed(names: list[str]) -> None:

@@ -11,7 +11,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import groupby
 from typing import Any, BinaryIO, cast
@@ -24,6 +24,7 @@ from biokey.cli import terminal
 from biokey.errors import InvalidArgument
 from biokey.keystore import places
 
+STANDARD_INPUT = ("-", "/dev/stdin")
 MAX_PASSPHRASE = 4096  # Bytes.
 # The age library asks for little at a time, and each system call counts in a large file.
 BUFFER = 2**17
@@ -33,9 +34,10 @@ _IRREPLACEABLE = {
     b"biokey-keystore": "a keystore",
     b"biokey-device-secret": "a device secret",
     b"biokey-helper": "helper data",
+    b"biokey-profile": "a profile, which keys may depend on",
 }
-# So many words of the BIP-39 list in a row are a phrase: the shortest wallet's phrase has twelve.
-_PHRASE_WORDS = 12
+# So many words of the BIP-39 list in a row are a phrase: a wallet's, or the recovery phrase.
+_PHRASE_LENGTHS = (12, 15, 18, 21, 24, 27)
 # Bytes enough to recognize any of these files.
 _FILE_START = 4096
 
@@ -53,12 +55,13 @@ def describe(path: str) -> str:
 def protect(path: str, what: str = "both the input and the output") -> None:
     """Keep this command's output from replacing a file, or any file in a folder."""
     _notes().setdefault("protected", {})[path] = what
+    _refuse_standard_output(_in_use)
 
 
 def open_input(path: str, *, buffered: bool = True) -> AbstractContextManager[BinaryIO]:
     """Only an input that is not `buffered` can be left to a thread that may never finish."""
     protect(path)
-    if path in ("-", "/dev/stdin"):
+    if path in STANDARD_INPUT:
         if "standard input" in _notes():
             raise InvalidArgument("standard input can give only one thing: put the other in a file")
         _notes()["standard input"] = "taken"
@@ -138,6 +141,7 @@ def open_output(path: str | None, *, force: bool = False) -> Iterator[BinaryIO]:
         check_output(path, force=force)
         with files.private_output(path, replace=force) as target:
             yield target
+            check_output(path, force=force)  # The command may have read more files since.
     elif sys.stdout.isatty():
         screen = _TextOnly()
         yield cast(BinaryIO, screen)
@@ -152,7 +156,8 @@ def check_output(path: str, *, force: bool = False) -> None:
     if path == "-":
         return
     if what := _precious(path):
-        raise InvalidArgument(f"{path!r} is {what}, and is never replaced: name another file")
+        exists = "already exists, and " if os.path.exists(path) else ""
+        raise InvalidArgument(f"{path!r} {exists}is {what}: the output needs a file of its own")
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InvalidArgument(f"cannot write {path!r}: it is not a regular file")
@@ -167,12 +172,15 @@ def check_output(path: str, *, force: bool = False) -> None:
 
 
 def check_standard_output() -> None:
-    """Refuse to add to a precious file, as `biokey encrypt z >> z` would without end."""
+    """Refuse to add to a keystore or a device secret. `protect` does as much for inputs."""
+    _refuse_standard_output(lambda _: _recognized(f"/dev/fd/{sys.stdout.fileno()}", phrases=False))
+
+
+def _refuse_standard_output(what_it_is: Callable[[os.stat_result], str | None]) -> None:
+    """`biokey encrypt z >> z`, for example, would never reach the end of its input."""
     status = _status("-", sys.stdout)
-    if status and stat.S_ISREG(status.st_mode):
-        what = _in_use(status) or _recognized(f"/dev/fd/{sys.stdout.fileno()}", phrases=False)
-        if what:
-            raise InvalidArgument(f"standard output goes to a file that is {what}: name another")
+    if status and stat.S_ISREG(status.st_mode) and (what := what_it_is(status)):
+        raise InvalidArgument(f"standard output goes to a file that is {what}: name another")
 
 
 class _TextOnly(io.RawIOBase):
@@ -233,7 +241,9 @@ def _precious(path: str) -> str | None:
     real, status = os.path.realpath(path), _status(path)
     for other, what in _protected().items():
         other = os.path.realpath(other)
-        if real == other or (status and real.startswith(os.path.join(other, ""))):
+        # An earlier report in a corpus's folder is not a part of the corpus.
+        inside = real.startswith(os.path.join(other, "")) and not real.endswith(".html")
+        if real == other or (status and inside):
             return what
     if status and stat.S_ISREG(status.st_mode):
         return _in_use(status) or _recognized(path)
@@ -265,7 +275,9 @@ def _recognized(path: str, *, phrases: bool = True) -> str | None:
     if phrases:
         listed = set(Mnemonic("english").wordlist)
         words = re.findall("[a-z]+", start.replace(b"\0", b"").decode("latin-1").lower())
-        for in_list, run in groupby(words, listed.__contains__):
-            if in_list and len(set(run)) >= _PHRASE_WORDS - 2:  # A phrase may repeat a word.
+        runs = [list(run) for in_list, run in groupby(words, listed.__contains__) if in_list]
+        for run in runs:
+            # A title's words may lengthen the run. A long run of few words is only repeated text.
+            if len(run) in _PHRASE_LENGTHS or len(set(run)) >= min(_PHRASE_LENGTHS):
                 return "a recovery phrase or a wallet's phrase"
     return None

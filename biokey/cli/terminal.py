@@ -23,6 +23,9 @@ MAX_ANSWER = 4096
 # A terminal that is sent _MARK_PASTES puts these two codes around whatever is pasted.
 _MARK_PASTES, _UNMARK_PASTES = b"\x1b[?2004h", b"\x1b[?2004l"
 _PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
+_SECOND_SCREEN, _FIRST_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
+# Erasing from the top down comes first, since some terminals move a cleared screen to scrollback.
+_CLEAR = "\x1b[H\x1b[J\x1b[2J"
 _CTRL_D, _CTRL_U, _CTRL_W, _BACKSPACES = 4, 21, 23, (8, 127)
 
 
@@ -40,6 +43,25 @@ def control(codes: str) -> None:
     """Send the terminal control codes that are biokey's own."""
     sys.stderr.write(codes)
     sys.stderr.flush()
+
+
+def clear() -> None:
+    control(_CLEAR)
+
+
+@contextmanager
+def private_screen() -> Iterator[None]:
+    """The terminal's second screen, which has no scrollback, and is wiped at the end."""
+    control(_SECOND_SCREEN + _CLEAR)
+    try:
+        yield
+    finally:
+        control(_CLEAR + _FIRST_SCREEN)
+
+
+def can_ask() -> bool:
+    """Whether there is a user to prompt, even if standard input carries data."""
+    return sys.stderr.isatty()
 
 
 def interactive() -> bool:

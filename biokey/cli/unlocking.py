@@ -19,13 +19,46 @@ from biokey.keystore.unlocked import Unlocked
 T = TypeVar("T")
 
 MAX_FILES = 24
+# With the first try, that makes three, as for ssh and sudo.
+RETYPES = 2
 
 
 def unlock(access: Access, reason: str, facts: Facts = ()) -> Unlocked:
     store = access.store
     slots = store.slots if access.slot is None else [store.slot(access.slot)]
-    attempt = partial(store.unlock, passphrase=access.passphrase(), slot=access.slot)
-    return _obtain(access, slots, access.ink, reason, facts, attempt)
+    passphrase = _Passphrase(access)
+
+    def attempt(ink: Inks) -> Unlocked:
+        return store.unlock(ink, passphrase=passphrase.text, slot=access.slot)
+
+    return passphrase.retrying(
+        lambda: _obtain(access, slots, access.ink, reason, facts, attempt, passphrase)
+    )
+
+
+class _Passphrase:
+    """A miss does not tell a wrong passphrase from wrong writing, so a typed one can be retyped."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self.text = access.passphrase()
+        self.typed = bool(self.text) and not access.passphrase_file
+
+    def retype(self) -> None:
+        self.text = self._access.passphrase()
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        """Try ink files again with a retyped passphrase. The pad has its own button for that."""
+        for _ in range(RETYPES if self.typed and self._access.ink else 0):
+            try:
+                return attempt()
+            except NoMatch as miss:
+                self._access.say(f"Sorry: {miss}. Type the passphrase again, or nothing to stop.")
+                try:
+                    self.retype()
+                except NoMatch:
+                    raise miss from None
+        return attempt()
 
 
 def _obtain(
@@ -35,6 +68,7 @@ def _obtain(
     reason: str,
     facts: Facts,
     attempt: Callable[[Inks], T],
+    passphrase: _Passphrase,
 ) -> T:
     """Try the files as each slot's writings. The pad asks for those of the first slot."""
 
@@ -44,12 +78,19 @@ def _obtain(
 
     if not files:
         pad = access.pad(Pad, reason, facts)
-        return unlock_on_pad(pad, once, writings=slots[0].writings, require=slots[0].require)
+        return unlock_on_pad(
+            pad,
+            once,
+            writings=slots[0].writings,
+            require=slots[0].require,
+            has_passphrase=bool(passphrase.text),
+            retype_passphrase=passphrase.retype if passphrase.typed else None,
+        )
     misses: list[BiokeyError] = []
     errors: list[BiokeyError] = []
     for writings, require in dict.fromkeys((s.writings, s.require) for s in slots):
         try:
-            return once(read_one_each(files, writings, require))
+            return once(read_one_each(files, writings, require, access.svc_order))
         except NoMatch as miss:
             misses.append(miss)
         except InvalidArgument as error:  # The files do not fit this slot's writings.
@@ -69,14 +110,14 @@ def open_every_slot(
     slots = store.slots if access.slot is None else (store.slot(access.slot),)
     if remove_others and not files:
         slots = slots[:1]
-    passphrase = access.passphrase()
+    passphrase = _Passphrase(access)
     opened: list[Unlocked] = []
 
     def attempt(name: str, ink: Inks) -> None:
         if opened:
             opened[0].open_slot(name, ink)
         else:
-            opened.append(store.unlock(ink, passphrase=passphrase, slot=name))
+            opened.append(store.unlock(ink, passphrase=passphrase.text, slot=name))
 
     unused, errors = list(files), []
     for slot in slots:
@@ -85,7 +126,7 @@ def open_every_slot(
         title = f"{reason}: open the slot {slot.name!r}"
         for group in _groups(slot, files):
             try:
-                _obtain(access, [slot], group, title, (), partial(attempt, slot.name))
+                _obtain(access, [slot], group, title, (), partial(attempt, slot.name), passphrase)
             except (NoMatch, InvalidArgument) as error:
                 if not files:
                     raise

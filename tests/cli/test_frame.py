@@ -5,13 +5,12 @@ import shlex
 import subprocess
 import sys
 
-import click
 import pexpect
 import pytest
 
 import biokey
 from biokey.cli.main import TABLE
-from biokey.cli.main import biokey as root
+from tests.cli.commands import every_command
 from tests.keystore.helpers import BIOKEY, create, need, run
 
 
@@ -26,14 +25,6 @@ def test_help_imports_nothing_heavy():
     code = "import sys; from biokey.cli.main import main; main(['-h']); print(*sys.modules)"
     loaded = run(sys.executable, "-c", code).text.splitlines()[-1].split()
     assert not {"numpy", "cryptography"} & set(loaded)
-
-
-def every_command():
-    """Each command and action, with the words that run it."""
-    for name in TABLE:
-        command = root.get_command(click.Context(root), name)
-        actions = getattr(command, "commands", {"": command})
-        yield from ((f"{name} {word}".strip(), action) for word, action in actions.items())
 
 
 def test_every_argument_is_explained(cli):

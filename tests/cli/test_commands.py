@@ -1,15 +1,12 @@
 import json
-import re
 from pathlib import Path
 
-import pexpect
 import pytest
 
 from biokey import Keystore
 from biokey.cli import inspect
 from biokey.extractor import figures
-from biokey.keystore import phrase
-from tests.keystore.helpers import BIOKEY, create, ink, tree
+from tests.keystore.helpers import create, ink, tree
 
 
 @pytest.fixture
@@ -18,16 +15,19 @@ def derived(cli):
     return create().keys.symmetric("k").hex()
 
 
-def test_enroll_without_a_terminal_keeps_the_phrase_out_of_the_log(cli, device):
-    result = cli("enroll a1 a2 a3 --slot desk a4 a5 a6")
+def test_without_a_terminal_the_phrase_needs_a_file(cli, tmp_path):
+    before = tree(tmp_path)
+    cli("enroll a?").refused(2, "--phrase-file")
+    cli("enroll a? --phrase-file -").refused(2, "never to a pipe")
+    assert tree(tmp_path) == before
+    result = cli("enroll a1 a2 a3 --slot desk a4 a5 a6 --phrase-file phrase")
     assert result.text == ""
-    (file,) = device.parent.glob("recovery-phrase-*")
-    words = Keystore().unlock(ink(1)).recovery_phrase
+    file, words = tmp_path / "phrase", Keystore().unlock(ink(1)).recovery_phrase
     assert (file.read_text(), file.stat().st_mode & 0o777) == (words + "\n", 0o600)
     assert str(file) in result.err
     assert " ".join(words.split()[:3]) not in result.err
-    assert str(file) in cli("inspect").text
     assert cli("slot list").text.startswith("desk\tsignature")
+    cli("rotate root --ink a1").refused(2, "--phrase-file")
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_enroll_without_a_terminal_keeps_the_phrase_out_of_the_log(cli, device):
 )
 def test_a_refused_enrollment_writes_nothing(cli, tmp_path, line, cause):
     before = tree(tmp_path)
-    cli(f"enroll {line}").refused(2, cause)
+    cli(f"enroll --phrase-file phrase {line}").refused(2, cause)
     assert tree(tmp_path) == before
 
 
@@ -67,7 +67,7 @@ def test_derive(cli, derived, monkeypatch):
 
 
 def test_two_of_three_writings(cli):
-    assert cli("enroll name=a? word=b? star=c? --require 2 --strict").status == 0
+    assert cli("enroll --phrase-file p name=a? word=b? star=c? --require 2 --strict").status == 0
     derived = cli("derive k --ink name=a1 --ink star=c1").text
     cli("derive k --ink name=a1").refused(2, "for 2 of")
     cli("derive k --ink name=a1 --ink word=c1").refused(1, "does not match")
@@ -155,46 +155,11 @@ def test_recover_and_rotate(cli, derived, device):
     assert cli("secret get seed --ink b1").text == "kept"
 
 
-def converse(arguments, *turns):
-    child = pexpect.spawn(
-        BIOKEY[0], [*BIOKEY[1:], *arguments.split()], encoding="utf-8", timeout=60
-    )
-    shown = ""
-    for prompt, answer in turns:
-        child.expect_exact(prompt)
-        shown += child.before
-        child.send(answer)
-    shown += child.read()
-    child.close()
-    return child.exitstatus, shown
-
-
-def test_on_a_terminal(cli, tmp_path):
-    before = tree(tmp_path)
-    status, shown = converse("enroll a?", ("New passphrase", "\x03"))
-    assert (status, "Traceback" in shown, tree(tmp_path)) == (130, False, before)
-
-    offer, again = "(empty for none): ", "again: "
-    turns = (offer, "hunter\n"), (again, "typo\n"), (offer, "hunter\n"), (again, "hunter\n")
-    status, shown = converse("enroll a?", *turns)
-    words = re.findall(r"\b\d+\. ([a-z]+)", shown)
-    unlocked = Keystore().unlock(ink(1), passphrase="hunter")
-    assert (status, "hunter" in shown, " ".join(words)) == (0, False, unlocked.recovery_phrase)
-    assert not list(tmp_path.rglob("recovery-phrase*"))
-
-    status, shown = converse("derive k --ink a1", ("Passphrase: ", "hunter\n"))
-    assert unlocked.keys.symmetric("k").hex() in shown
-    assert converse("rotate root --ink a1", ("Go on?", "\n"))[0] == 2
-
-    lines = " ".join(words[:10]) + "\n", " ".join(words[10:]) + "\n"
-    turns = (f"{phrase.WORDS} words", lines[0]), ("From word 11", lines[1]), (offer, "\n")
-    status, shown = converse("recover b?", *turns)
-    assert (status, lines[0].strip() in shown) == (0, False)
-    assert Keystore().unlock(ink(2)).recovery_phrase == unlocked.recovery_phrase
-
-
 def test_a_count_of_samples_is_refused_before_the_pad_opens(cli):
-    cli("enroll --samples 1").refused(2, "samples, not 1")
-    assert cli("enroll a1 a2 a3 a4 a5 a6 --profile vielhauer2004 --min-bits 0").status == 0
+    cli("enroll --phrase-file p --samples 1").refused(2, "samples, not 1")
+    assert (
+        cli("enroll --phrase-file p a1 a2 a3 a4 a5 a6 --profile vielhauer2004 --min-bits 0").status
+        == 0
+    )
     cli("slot add more --samples 1000").refused(2, "the profile biokey1 takes")
     cli("slot reenroll main --samples 1").refused(2, "the profile vielhauer2004 takes")

@@ -1,0 +1,191 @@
+"""Prompts, pastes and what reaches the screen, on a real pseudo-terminal."""
+
+import os
+import re
+import threading
+import time
+from pathlib import Path
+
+import pexpect
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from biokey import Keystore
+from tests.keystore.helpers import BIOKEY, create, ink, key, tree
+
+OFFER, AGAIN = "(empty for none): ", "again: "
+START, END = b"\x1b[200~", b"\x1b[201~"
+SSH_KEY = Ed25519PrivateKey.generate().private_bytes(
+    serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
+)
+
+
+class Terminal:
+    def __init__(self, line):
+        env = {**os.environ, "TERM": "xterm"}
+        self.child = pexpect.spawn(BIOKEY[0], [*BIOKEY[1:], *line.split()], timeout=90, env=env)
+        self.shown = b""
+
+    def wait(self, pattern):
+        self.child.expect(pattern)
+        self.shown += self.child.before + self.child.after
+        return self.child.match
+
+    def answer(self, prompt, keys):
+        self.wait(re.escape(prompt))
+        keys = keys.encode() if isinstance(keys, str) else keys
+        writer = threading.Thread(target=self._send, args=(keys,), daemon=True)
+        writer.start()
+        writer.join(60)
+        return self
+
+    def _send(self, keys):
+        while keys:
+            keys = keys[os.write(self.child.child_fd, keys) :]
+
+    def copy_phrase(self):
+        """Read the words off the screen, and go on to the check."""
+        start = len(self.shown)
+        self.answer("on paper. ", "\r")
+        return re.findall(r"\b\d+\. ([a-z]+)", self.shown[start:].decode())
+
+    def check_words(self, words, count=3):
+        for _ in range(count):
+            self.child.send(words[int(self.wait(r"Word (\d+): ")[1]) - 1] + "\r")
+
+    def end(self):
+        self.shown += self.child.read()
+        self.child.close()
+        assert b"Traceback" not in self.shown
+        return self.child.exitstatus
+
+
+def test_enrolling_checks_the_phrase_back_and_wipes_it(cli):
+    user = Terminal("enroll a?").answer(OFFER, "hunter\r").answer(AGAIN, "typo\r")
+    user.answer(OFFER, "hunter\r").answer(AGAIN, "hunter\r")
+    words = user.copy_phrase()
+    user.check_words(["wrong"] * len(words), count=1)
+    assert user.copy_phrase() == words
+    user.check_words(words)
+    assert user.end() == 0
+    assert Keystore().unlock(ink(1), passphrase="hunter").recovery_phrase == " ".join(words)
+    before, hidden, after = re.split(rb"\x1b\[\?1049[hl]", user.shown)
+    assert hidden.endswith(b"\x1b[2J")
+    assert b"hunter" not in user.shown
+    assert not re.search(rb"\b\d+\. [a-z]+ +\d+\.", before + after)
+
+
+def test_giving_up_on_the_phrase_saves_nothing_and_wipes_it(cli, tmp_path):
+    before = tree(tmp_path)
+    user = Terminal("enroll a? --no-passphrase").answer("on paper. ", "\x03")
+    assert (user.end(), tree(tmp_path)) == (130, before)
+    assert b"void" in user.shown.split(b"\x1b[2J\x1b[?1049l")[1]
+
+
+def test_a_new_root_needs_consent(cli):
+    fingerprint = create().store.fingerprint
+    assert Terminal("rotate root --ink a1").answer("Go on?", "\r").end() == 2
+    assert Keystore().fingerprint == fingerprint
+
+
+@pytest.mark.parametrize(
+    ("keys", "stored"),
+    [
+        (SSH_KEY.replace(b"\n", b"\r"), SSH_KEY),
+        (START + SSH_KEY.strip().replace(b"\n", b"\r\n") + END + b"\r", SSH_KEY),
+        (b"x" * 5000 + b"\r", b"x" * 5000),
+        (b"one\n\ntwo\n", b"one\n\ntwo\n"),
+        (b"\xff\xfe\r", b"\xff\xfe"),
+        ("junk\x15tokené\x7f word\x17\x7f!\r".encode(), b"token!"),
+    ],
+    ids=["key", "marked key", "long", "lines", "not text", "edited"],
+)
+def test_a_pasted_secret_is_stored_whole(cli, keys, stored):
+    create()
+    user = Terminal("secret set s --ink a1").answer("Secret 's': ", keys)
+    assert user.end() == 0
+    assert Keystore().unlock(ink(1)).get_secret("s") == stored
+    assert stored[:20] not in user.shown
+
+
+@pytest.mark.parametrize(
+    ("first", "rest"),
+    [(START + b"one\r", b"two" + END + b"\r"), (b"-----BEGIN X\r", b"-----END X\r")],
+)
+def test_a_paste_that_stalls_is_waited_for(cli, first, rest):
+    create()
+    user = Terminal("secret set s --ink a1").answer("Secret 's': ", first)
+    time.sleep(1)
+    user.child.send(rest)
+    assert user.end() == 0
+    assert len(Keystore().unlock(ink(1)).get_secret("s").splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [(b"\xff\r", b"not UTF-8"), (b"x" * 20000 + b"\r", b"more than"), (b"\x04", b"cancelled")],
+    ids=["not text", "too long", "ended"],
+)
+def test_a_passphrase_that_cannot_be_taken_is_named(cli, keys, cause):
+    create(passphrase="hunter")
+    user = Terminal("derive k --ink a1").answer("Passphrase: ", keys)
+    assert user.end() == 2
+    assert cause in user.shown
+    assert b"xxx" not in user.shown
+
+
+def test_a_mistyped_passphrase_is_asked_for_again(cli):
+    derived = key(create(passphrase="hunter")).hex().encode()
+    user = Terminal("derive test --ink a1").answer("Passphrase: ", "hunter\rmore\r")
+    user.answer("Give one.", "").answer("Passphrase: ", "typo\r").answer("Passphrase: ", "hunter\r")
+    assert (user.end(), derived in user.shown) == (0, True)
+    user = Terminal("derive test --ink b1").answer("Passphrase: ", "hunter\r")
+    assert user.answer("Passphrase: ", "\r").end() == 1
+
+
+def as_printed(words):
+    cells = [f"{place:>2}. {word:<9}" for place, word in enumerate(words, 1)]
+    rows = [" ".join(cells[start : start + 5]) for start in range(0, len(cells), 5)]
+    return "\r".join(["Your recovery phrase. Write it on paper:", "", *rows, "", "It alone\r"])
+
+
+@pytest.mark.parametrize("way", ["pasted", "in parts", "unknown word"])
+def test_the_recovery_phrase_is_taken_whole(cli, way):
+    made = create()
+    words = made.recovery_phrase.split()
+    user = Terminal("recover b? --no-passphrase")
+    if way == "pasted":
+        user.answer("shown): ", as_printed(words))
+    elif way == "in parts":
+        user.answer("shown): ", " ".join(words[:10]) + "\r")
+        user.answer("From word 11", " ".join(words[10:]) + "\r")
+    else:
+        wrong = "qqqq" if way == "unknown word" else "zoo" if words[6] != "zoo" else "able"
+        user.answer("shown): ", " ".join([*words[:6], wrong, *words[7:]]) + "\r")
+        user.answer("Word 7: ", words[6] + "\r")
+    assert user.end() == 0
+    assert key(Keystore().unlock(ink(2))) == key(made)
+    assert b"qqqq" not in user.shown
+    assert " ".join(words[:2]).encode() not in user.shown
+
+
+@pytest.mark.parametrize(
+    ("value", "status"),
+    [(b"a\r\nb\tc", 0), (b"a\rb", 2), (b"a\x9b2J", 2), ("a\x9b".encode(), 2), (b"a\x1b[2J", 2)],
+)
+def test_data_cannot_steer_the_terminal(cli, value, status):
+    create().put_secret("s", value)
+    user = Terminal("secret get s --ink a1")
+    assert user.end() == status
+    assert not re.search(rb"[\x1b\x9b]|\r(?!\n)", user.shown)
+
+
+def test_a_path_cannot_steer_the_terminal(cli):
+    path = "key\x1b[2J\x9bstore"
+    create(path=Path(path))
+    for command in ("inspect", "rotate device-secret --to d\x1b[2J"):
+        user = Terminal(f"{command} --keystore {path}")
+        assert user.end() == 0
+        assert b"\\x1b[2J" in user.shown
+        assert not re.search(rb"[\x1b\x9b]", user.shown)
