@@ -1,4 +1,7 @@
-"""Charts as inline SVG. This is the only module that imports matplotlib."""
+"""Charts as inline SVG, each with a `reading`: a few words on its axes and which way is good.
+
+This is the only module that uses matplotlib, which is an extra and is loaded at the first chart.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,11 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from io import StringIO
+from itertools import cycle
 from statistics import NormalDist
+from textwrap import fill
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,82 +22,136 @@ from biokey.analysis.report.page import figure, printable
 from biokey.arrays import Floats
 from biokey.errors import MissingExtra
 
-try:
-    from matplotlib import rc_context
+if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-except ImportError:
-    raise MissingExtra("a report", "plot") from None
 
 Curves = Mapping[str, tuple[ArrayLike, ArrayLike]]
 
-_MOST_LABELS = 70  # More bars than this leave no room to name each.
-_DET_TICKS = (0.0001, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
+_MOST_LABELS = 70  # More labels than this leave no room to name each.
+_MOST_BARS = 80  # More bars than this would be hairlines.
+_LEVEL_CHARACTERS = 110  # Labels that together are longer than this are set upright.
+_LEGEND_CHARACTERS = 52  # A longer entry is wrapped, or it would squeeze the chart.
+_MARKERS = "os^DvP<X"
+_DET_TICKS = (0.00001, 0.0001, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
+_DET_EDGE = 0.5  # How far outside the other rates 0% and 100% are drawn, in standard deviations.
+_DET_READING = (
+    "A detection error trade-off (DET) curve shows both errors as the threshold for accepting a "
+    "sample moves. Across is the share of impostors accepted, and up the share of the owners' own "
+    "samples rejected. Nearer the lower left corner is better. The marker on the diagonal is the "
+    "equal error rate (EER), where the two are equal. The axes are stretched to show small rates "
+    "(a normal deviate scale), and exactly 0% and 100% are drawn at their edges."
+)
 
 
-def bars(caption: str, labels: Sequence[str], series: Mapping[str, ArrayLike], y_label: str) -> str:
-    """A group of bars for each label, one from each series."""
-    axes = _axes("", y_label, width=10, height=2.8)
-    width = 0.8 / len(series)
-    places = np.arange(len(labels))
-    for n, values in enumerate(series.values()):
-        # One outline for a series, since an artist for each bar is ten times slower.
-        left = places - 0.4 + n * width
-        heights = np.column_stack([np.asarray(values, float), np.zeros(len(labels))]).ravel()
-        axes.stairs(heights[:-1], np.column_stack([left, left + width]).ravel(), fill=True)
+def load_matplotlib() -> ModuleType:
+    """Call this before long work that ends in a chart. Raises `MissingExtra`."""
+    try:
+        import matplotlib.figure
+    except ImportError:
+        raise MissingExtra("a report", "plot") from None
+    return matplotlib
+
+
+def bars(
+    caption: str,
+    labels: Sequence[str],
+    series: Mapping[str, ArrayLike],
+    y_label: str,
+    *,
+    x_label: str = "",
+    reading: str = "",
+) -> str:
+    """A bar for each label and series. Where that is too many, an outline or dots stand in."""
+    axes = _axes(x_label, y_label, width=10, height=3.2)
+    places, width = np.arange(len(labels)), 0.8 / len(series)
+    for n, (values, marker) in enumerate(zip(series.values(), cycle(_MARKERS))):
+        heights = np.asarray(values, float)
+        if len(labels) * len(series) <= _MOST_BARS:
+            # One outline for a series, since an artist for each bar is ten times slower.
+            left = places - 0.4 + n * width
+            with_gaps = np.column_stack([heights, np.zeros(len(labels))]).ravel()[:-1]
+            axes.stairs(with_gaps, np.column_stack([left, left + width]).ravel(), fill=True)
+        elif len(series) == 1:
+            axes.stairs(heights, np.arange(len(labels) + 1) - 0.5, fill=True)
+        else:
+            axes.plot(places, heights, marker, markersize=3.5, clip_on=False)
     axes.set_xlim(-1, len(labels))
+    axes.set_ylim(bottom=0)
     if len(labels) <= _MOST_LABELS:
-        upright = max(map(len, labels), default=0) * len(labels) > 110
+        upright = max(map(len, labels), default=0) * len(labels) > _LEVEL_CHARACTERS
         axes.set_xticks(places, map(_literal, labels), rotation=90 * upright, fontsize=8)
-    else:
-        axes.set_xlabel("rank, from the lowest")
     axes.grid(visible=False, axis="x")
-    return _block(caption, axes, list(series) if len(series) > 1 else [])
+    return _block(caption, reading, axes, list(series) if len(series) > 1 else [])
 
 
-def det(caption: str, curves: Curves) -> str:
-    """False non-match against false match rate, on normal deviate scales."""
-    axes = _axes("false match rate (%)", "false non-match rate (%)", width=5.6, height=5)
-    for n, (matches, misses) in enumerate(curves.values()):
-        # Accepting nothing lies at infinity, and a line towards it would show rates never seen.
-        points = np.array([matches, misses], float)
-        xs, ys = map(_deviate, points[:, points[1] < 1])
-        axes.plot(xs, ys, linestyle="-" if n < 4 else "--", marker="." if len(xs) < 60 else "")
-    ticks, labels = _deviate(_DET_TICKS), [f"{100 * tick:g}" for tick in _DET_TICKS]
-    axes.set_xticks(ticks, labels)
-    axes.set_yticks(ticks, labels)
+def det(caption: str, curves: Curves, *, reading: str = "") -> str:
+    """False non-match against false match rate, from accepting nothing to accepting all."""
+    axes = _axes("impostors accepted (%)", "owners rejected (%)", width=8.6, height=5)
+    points = [np.array(curve, float) for curve in curves.values()]
+    # The rate at which the errors are equal, on the straight line between two thresholds.
+    equal = [float(np.interp(0, matches - misses, matches)) for matches, misses in points]
+    rates = np.concatenate([[0.01, 0.95], equal, *(each.ravel() for each in points)])
+    between = rates[(rates > 0) & (rates < 1)]
+    low, high = between.min(), between.max()
+    normal = NormalDist()
+    edges = {0.0: normal.inv_cdf(low) - _DET_EDGE, 1.0: normal.inv_cdf(high) + _DET_EDGE}
+
+    def place(rates: ArrayLike) -> list[float]:
+        return [normal.inv_cdf(r) if 0 < r < 1 else edges[r] for r in np.ravel(rates).tolist()]
+
+    for n, (each, eer, marker) in enumerate(zip(points, equal, cycle(_MARKERS))):
+        # No threshold accepts nothing, and a line towards that point would show rates never seen.
+        xs, ys = map(place, each[:, each[1] < 1])
+        # Each marker is smaller than the last, so that curves which coincide all show.
+        style = {"marker": marker, "markersize": 6 + 1.5 * (len(points) - 1 - n), "mfc": "none"}
+        xs, ys = [*xs, np.nan, *place(eer)], [*ys, np.nan, *place(eer)]
+        axes.plot(xs, ys, "-" if n < 4 else "--", markevery=[len(xs) - 1], **style)
+    ticks = [0.0, *(tick for tick in _DET_TICKS if low <= tick <= high), 1.0]
+    labels = [f"{100 * tick:g}" for tick in ticks]
+    axes.set_xticks(place(ticks), labels)
+    axes.set_yticks(place(ticks), labels)
     axes.axline((0, 0), slope=1, color="gray", linewidth=0.6)
-    axes.set(xlim=ticks[[0, -1]], ylim=ticks[[0, -1]])
-    return _block(caption, axes, list(curves))
+    limits = (edges[0] - _DET_EDGE / 2, edges[1] + _DET_EDGE / 2)
+    axes.set(xlim=limits, ylim=limits)
+    legend = [f"{name}: EER {eer:.2%}" for name, eer in zip(curves, equal, strict=True)]
+    if separated := [name for name, eer in zip(curves, equal, strict=True) if eer == 0]:
+        reading += (
+            f" Owners and impostors separate fully for {', '.join(separated)}: some threshold made "
+            "no error in these trials, so the curve runs along the edges, through the corner."
+        )
+    return _block(caption, f"{_DET_READING} {reading.strip()}".strip(), axes, legend)
 
 
-def distribution(caption: str, series: Mapping[str, ArrayLike], x_label: str) -> str:
+def distribution(
+    caption: str, series: Mapping[str, ArrayLike], x_label: str, *, reading: str = ""
+) -> str:
     """The share of each series that is at or below a value."""
     axes = _axes(x_label, "share at or below (%)")
     for values in series.values():
         ordered = np.sort(np.asarray(values, float))
         steps = np.concatenate([ordered[:1], ordered])
         axes.step(steps, np.linspace(0, 100, len(steps)), where="post")
-    return _block(caption, axes, list(series))
+    return _block(caption, reading, axes, list(series))
 
 
-def lines(caption: str, curves: Curves, x_label: str, y_label: str) -> str:
+def lines(caption: str, curves: Curves, x_label: str, y_label: str, *, reading: str = "") -> str:
     axes = _axes(x_label, y_label)
     for xs, ys in curves.values():
-        axes.plot(xs, ys, marker=".")
-    return _block(caption, axes, list(curves))
+        axes.plot(xs, ys, marker="." if np.size(xs) <= _MOST_LABELS else "")
+    return _block(caption, reading, axes, list(curves))
 
 
-def scatter(caption: str, points: Curves, x_label: str, y_label: str) -> str:
+def scatter(caption: str, points: Curves, x_label: str, y_label: str, *, reading: str = "") -> str:
     """Points, and the diagonal on which both values are equal."""
     axes = _axes(x_label, y_label)
     for xs, ys in points.values():
         axes.plot(xs, ys, "o", markersize=4, alpha=0.7)
     axes.axline((0, 0), slope=1, color="gray", linewidth=0.6)
-    return _block(caption, axes, list(points))
+    return _block(caption, reading, axes, list(points))
 
 
-def heat_map(caption: str, matrix: Floats, label: str) -> str:
+def heat_map(caption: str, matrix: Floats, label: str, *, reading: str = "") -> str:
     """A square matrix of values from -1 to 1, with rows and columns counted from 1."""
     axes = _axes(label, label, width=6.2, height=5)
     end = len(matrix) + 0.5
@@ -99,39 +160,37 @@ def heat_map(caption: str, matrix: Floats, label: str) -> str:
     )
     axes.figure.colorbar(image)
     axes.grid(visible=False)
-    return _block(caption, axes, [])
-
-
-def _deviate(rates: ArrayLike) -> Floats:
-    clipped = np.clip(np.asarray(rates, float), 1e-7, 1 - 1e-7)
-    return np.array([NormalDist().inv_cdf(rate) for rate in clipped])
+    return _block(caption, reading, axes, [])
 
 
 def _literal(text: str) -> str:
     return printable(text).replace("$", r"\$")  # Dollar signs would start a formula.
 
 
-def _axes(x_label: str, y_label: str, width: float = 7, height: float = 4) -> Axes:
-    axes = Figure(figsize=(width, height), layout="constrained").add_subplot()
+def _axes(x_label: str, y_label: str, width: float = 9, height: float = 4) -> Axes:
+    chart = load_matplotlib().figure.Figure(figsize=(width, height), layout="constrained")
+    axes: Axes = chart.add_subplot()
     axes.set(xlabel=_literal(x_label), ylabel=_literal(y_label), axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e3e6ec")
     return axes
 
 
-def _block(caption: str, axes: Axes, legend: list[str]) -> str:
-    if legend:
+def _block(caption: str, reading: str, axes: Axes, legend: list[str]) -> str:
+    chart = cast("Figure", axes.figure)
+    if legend:  # Beside the chart, where it hides nothing.
         drawn = [*axes.lines, *axes.patches][: len(legend)]
-        axes.legend(drawn, map(_literal, legend), fontsize=9)
-    assert isinstance(axes.figure, Figure)
+        labels = [fill(_literal(name), _LEGEND_CHARACTERS) for name in legend]
+        chart.legend(drawn, labels, loc="outside right upper", fontsize=9, labelspacing=0.9)
     out = StringIO()
     # Text stays text, so the browser's fonts draw it, and the salt makes reports repeatable.
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": caption}), warnings.catch_warnings():
+    settings = {"svg.fonttype": "none", "svg.hashsalt": caption}
+    with load_matplotlib().rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        axes.figure.savefig(
+        chart.savefig(
             out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
     svg = out.getvalue()
     # HTML needs neither the XML prolog nor namespaces, and group names would repeat across charts.
     svg = re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", svg[svg.index("<svg") :])
-    return figure(caption, svg)
+    return figure(caption, svg, reading)

@@ -7,11 +7,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from biokey.analysis.features.results import SIGNIFICANCE, Analysis, Summary
-from biokey.analysis.report.page import Table, caveats, heading, page, paragraph, printable
+from biokey.analysis.report import charts
+from biokey.analysis.report.page import (
+    SHARED_TERMS,
+    Table,
+    caveats,
+    heading,
+    page,
+    paragraph,
+    printable,
+    terms,
+    terms_text,
+)
 from biokey.arrays import Floats
 
 _POOLED = "all kinds"
 _CURVES_PER_CHART = 8
+_GUESSED_BITS = 0.1  # With less min-entropy than this, one guess is right 93 times in 100.
 
 
 def analysis_text(analysis: Analysis, *, per_writer: bool = False) -> str:
@@ -19,11 +31,12 @@ def analysis_text(analysis: Analysis, *, per_writer: bool = False) -> str:
     if per_writer:
         tables.append(_writer_table(analysis))
     notes = "\n".join(map(printable, _notes(analysis)))
-    return "\n\n".join([notes, *(table.text() for table in tables)])
+    return "\n\n".join([notes, terms_text(_terms(analysis)), *(table.text() for table in tables)])
 
 
 def analysis_page(analysis: Analysis, *, per_writer: bool = False) -> str:
-    blocks = [*map(paragraph, _notes(analysis)), _overview(analysis).html(), *_charts(analysis)]
+    blocks = [*map(paragraph, _notes(analysis)), terms(_terms(analysis))]
+    blocks += [heading("Overview"), _overview(analysis).html(), *_charts(analysis)]
     blocks += [heading("Each feature"), *(table.html() for table in _feature_tables(analysis))]
     if per_writer:
         blocks.append(_writer_table(analysis).html())
@@ -33,18 +46,41 @@ def analysis_page(analysis: Analysis, *, per_writer: bool = False) -> str:
 def _notes(analysis: Analysis) -> list[str]:
     plan = analysis.splits
     splits = f"up to {plan.count} splits a writing (seed {plan.seed})"
-    source = "the profile's population model, which bounds claimed strength, and from "
     return [
         f"{analysis.corpus}: the {len(analysis.names)} features of {analysis.profile}, with "
         f"{plan.enrolled} samples enrolled in {splits if plan.count else 'every split'}.",
-        "Deviation, entropy, stability and correlation are equations 9 to 12 of Vielhauer and "
-        "Steinmetz (2004).",
-        "Min-entropy is in bits, given the interval matrix. It is estimated from "
-        f"{source if analysis.modelled else ''}guesses on this corpus.",
+        "A good feature stays the same for one writer, and differs between writers. The measures "
+        "and the numbers of the figures are those of Vielhauer and Steinmetz (2004).",
         "Features correlate, so their bits do not add up to a key's strength.",
-        f"Each tolerance is the least that holds {100 * analysis.coverage:g}% of the test samples.",
         *caveats(analysis.trained_on_corpus, analysis.left_out),
     ]
+
+
+def _terms(analysis: Analysis) -> dict[str, str]:
+    model = ' "Model" is from the profile\'s model of how people write, which bounds claims.'
+    return {
+        **SHARED_TERMS,
+        "split": "One choice of a writer's samples to enroll. The rest are tested.",
+        "deviation": "How far the farthest test sample lies from the middle of the enrolled "
+        "samples' range. 100% is at the range's edge. Lower is better.",
+        "entropy": "How much the feature's hash value varies over all writers and tests, in bits. "
+        "At 0 it is the same for everyone. Higher is better.",
+        "stability": "1 minus the deviation as a share of the worst feature's. Higher is better.",
+        "correlation": "The paper's name for a score from 0 to 1: stability times entropy as a "
+        "share of the highest. Higher is better.",
+        "significance": "That score as a class: none at 0, low below 0.25, medium below 0.5, and "
+        "high from there.",
+        "min-entropy": "How hard the hash value is to guess for a thief who knows the writer's "
+        "intervals, in bits: at 1, the best guess is right half the time. Higher is better. "
+        f'"Corpus" is from guesses tried on these writers.{model if analysis.modelled else ""}',
+        "tolerance": "How far the enrolled range must be widened on each side, as a share of its "
+        f"length, to hold {100 * analysis.coverage:g}% of the test samples. Lower is better.",
+        "closest, r": "The feature that varies most like this one between writers, and their "
+        "Pearson correlation. Near 1 or -1, they say the same thing. Nearer 0 is better.",
+        "Hamming EER": "The equal error rate of accepting a sample by how many hash values differ "
+        "from the enrolled ones: the share of owners rejected, at the threshold that accepts as "
+        "large a share of other writers. Lower is better.",
+    }
 
 
 def _sections(analysis: Analysis) -> list[tuple[str, Summary]]:
@@ -59,14 +95,19 @@ def _overview(analysis: Analysis) -> Table:
             summary.writers,
             *map(summary.significance.count, reversed(SIGNIFICANCE)),
             int((summary.entropy == 0).sum()),
-            int((summary.corpus_min_entropy < 0.1).sum()),
-            analysis.curves[kind].eer if summary is analysis.kinds.get(kind) else None,
+            int((summary.corpus_min_entropy < _GUESSED_BITS).sum()),
+            f"{analysis.curves[kind].eer:.2%}" if summary is analysis.kinds.get(kind) else None,
         ]
         for kind, summary in _sections(analysis)
     ]
-    header = ["writing", "writers", *reversed(SIGNIFICANCE), "no entropy", "guessed", "Hamming EER"]
-    caption = "Features by significance (guessed: under 0.1 bits of min-entropy on this corpus)"
-    return Table(caption, header, rows)
+    classes = [f"{name} significance" for name in reversed(SIGNIFICANCE)]
+    return Table(
+        "How many features are of each sort",
+        ["writing", "writers", *classes, "no entropy", "easily guessed", "Hamming EER"],
+        rows,
+        f"More features of high significance are better. Easily guessed means under {_GUESSED_BITS}"
+        " bits of min-entropy on this corpus.",
+    )
 
 
 def _feature_tables(analysis: Analysis) -> Iterator[Table]:
@@ -91,47 +132,86 @@ def _feature_tables(analysis: Analysis) -> Iterator[Table]:
                     closest and f"{closest['r']:.2f}",
                 ]
             )
-        yield Table(f"{kind}: {summary.writers} writers, {summary.splits:,} splits", header, rows)
+        caption = f"{kind}: {summary.writers} writers, {summary.splits:,} splits"
+        yield Table(caption, header, rows, "The columns are explained under Terms, at the top.")
 
 
 def _writer_table(analysis: Analysis) -> Table:
     rows = [[each.writer, each.kind, *each.tolerances.tolist()] for each in analysis.writers]
     numbers = [f"n{n + 1}" for n in range(len(analysis.names))]
-    return Table("Tolerances by writer, in percent", ["writer", "writing", *numbers], rows)
+    reading = "A column for each feature, by its number. Lower means a steadier hand."
+    return Table("Tolerances by writer, in percent", ["writer", "writing", *numbers], rows, reading)
 
 
 def _charts(analysis: Analysis) -> Iterator[str]:
-    from biokey.analysis.report import charts
-
-    def ranked(caption: str, y_label: str, **series: Floats) -> str:
-        """Bars in the order of the last series."""
-        order = np.argsort([*series.values()][-1], kind="stable")
-        values = {name: each[order] for name, each in series.items()}
-        return charts.bars(caption, [f"n{n + 1}" for n in order], values, y_label)
-
     initial, whole = analysis.initial, analysis.overall
-    yield heading(f"Initial test: the first {initial.writers} writers, {initial.splits:,} splits")
-    yield ranked("Figure 2: average deviation", "deviation (%)", initial=100 * initial.deviation)
-    for_scale = f"relative to the highest, {initial.entropy.max():.2f} bits"
-    yield ranked(f"Figure 4: entropy {for_scale}", "entropy", initial=initial.relative_entropy)
-    caption = "Figure 5: correlation of stability and entropy"
-    yield ranked(caption, "correlation", initial=initial.correlation)
+    score = "Stability times relative entropy. Higher is better: steady, yet personal."
+    for name, writers, measures, numbers in [
+        ("Initial", "the first", initial, ("2", "4")),
+        ("Extended", "all", whole, ("6a", "6b")),
+    ]:
+        yield heading(
+            f"{name} test: {writers} {measures.writers} writers, {measures.splits:,} splits"
+        )
+        yield _ranked(
+            f"Figure {numbers[0]}: average deviation",
+            "deviation (%)",
+            "Lower is better. Under 100%, test samples stay within the enrolled range.",
+            {name: 100 * measures.deviation},
+        )
+        yield _ranked(
+            f"Figure {numbers[1]}: entropy",
+            "relative entropy",
+            f"Higher is better. 1 stands for the highest, {measures.entropy.max():.2f} bits.",
+            {name: measures.relative_entropy},
+        )
+        if measures is initial:
+            caption = "Figure 5: correlation of stability and entropy"
+            yield _ranked(caption, "correlation", score, {name: initial.correlation})
+    yield _ranked(
+        "Figure 7: correlation of stability and entropy, in both tests",
+        "correlation",
+        f"{score} Where the two tests agree, ten writers were enough to judge the feature.",
+        {"initial test": initial.correlation, "extended test": whole.correlation},
+    )
 
-    yield heading(f"Extended test: all {whole.writers} writers, {whole.splits:,} splits")
-    yield ranked("Figure 6a: average deviation", "deviation (%)", extended=100 * whole.deviation)
-    for_scale = f"relative to the highest, {whole.entropy.max():.2f} bits"
-    yield ranked(f"Figure 6b: entropy {for_scale}", "entropy", extended=whole.relative_entropy)
-    caption = "Figure 7: correlation of stability and entropy, in both tests"
-    yield ranked(caption, "correlation", initial=initial.correlation, extended=whole.correlation)
-
-    yield heading("Beyond the paper")
+    yield heading("Guessing, and telling writers apart")
     bits = {"entropy": whole.entropy, "min-entropy, corpus": whole.corpus_min_entropy}
     if analysis.modelled:
         bits["min-entropy, model"] = whole.min_entropy
-    yield ranked("Entropy, and min-entropy given the interval matrix", "bits", **bits)
-    caption = "Correlation between features across writers, from -1 to 1"
-    yield charts.heat_map(caption, whole.feature_correlation, "feature")
+    ranks = np.arange(1, len(analysis.names) + 1)
+    yield charts.lines(
+        "Entropy, and what is left of it for a thief",
+        {name: (ranks, np.sort(values)[::-1]) for name, values in bits.items()},
+        "features, from the most bits to the fewest",
+        "bits in one feature",
+        reading="Each line ranks the features by its own measure. Higher is better. Entropy "
+        "overstates how hard a feature is to guess: min-entropy is what a thief faces.",
+    )
+    yield charts.heat_map(
+        "Correlation between features across writers",
+        whole.feature_correlation,
+        "feature number",
+        reading="Each cell is a pair of features. Red pairs rise together, and in blue pairs one "
+        "falls as the other rises. Paler is better, since such features say different things.",
+    )
     curves = [(kind, curve.rates()) for kind, curve in analysis.curves.items()]
     for start in range(0, len(curves), _CURVES_PER_CHART):
-        caption = "DET curves of the Hamming distance between hash vectors, against other writers"
-        yield charts.det(caption, dict(curves[start : start + _CURVES_PER_CHART]))
+        yield charts.det(
+            "DET curves of the number of hash values that differ",
+            dict(curves[start : start + _CURVES_PER_CHART]),
+            reading="The impostors are the other writers, with their own writing.",
+        )
+
+
+def _ranked(caption: str, y_label: str, reading: str, series: dict[str, Floats]) -> str:
+    """A value for each feature, in the order of the last series."""
+    order = np.argsort([*series.values()][-1], kind="stable")
+    return charts.bars(
+        caption,
+        [f"n{n + 1}" for n in order],
+        {name: values[order] for name, values in series.items()},
+        y_label,
+        x_label="features, from the lowest value to the highest",
+        reading=reading,
+    )

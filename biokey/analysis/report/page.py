@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from textwrap import fill
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
@@ -14,6 +15,11 @@ h1 { overflow-wrap: anywhere }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccd }
 figure { margin: 1.75rem 0; overflow-x: auto }
 figcaption { font-weight: 600; margin-bottom: .4rem }
+figure p { max-width: 50rem; color: #4a5263; font-size: 14px }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: .3rem 1.25rem; max-width: 60rem }
+dt { font-weight: 600 }
+dd { margin: 0 }
+@media (max-width: 40rem) { dl { display: block } dd { margin-bottom: .5rem } }
 svg { max-width: 100%; min-width: 30rem; height: auto }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .45rem; text-align: right }
@@ -22,7 +28,17 @@ td { white-space: nowrap }
 tbody tr:nth-child(even) { background: #f3f5f8 }
 .text { text-align: left }
 """
+_TERMINAL_WIDTH = 100
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+# What every report on features or hash vectors rests on.
+SHARED_TERMS = {
+    "writing": "What is written, such as a signature or a word. A sample is one recording of it.",
+    "feature": "One number measured from a sample, such as how long it took. A profile is a set of "
+    "features, and n1 is its first.",
+    "hash value": "Enrollment divides each feature's scale into intervals that fit the writer. A "
+    "feature's hash value is the number of the interval that a sample falls in.",
+}
 
 
 def printable(text: str) -> str:
@@ -48,11 +64,15 @@ def _cell(value: object) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """Floats get four decimals and None is blank. Columns of figures align right."""
+    """Floats get four decimals and None is blank. Columns of figures align right.
+
+    `reading` says how to read the table on a page: what its columns mean, and which way is good.
+    """
 
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    reading: str = ""
 
     def _layout(self) -> tuple[list[list[str]], list[bool]]:
         cells = [[_cell(value) for value in row] for row in (self.header, *self.rows)]
@@ -82,13 +102,25 @@ class Table:
             return f"<tr>{''.join(f'<{tag}{s}>{escape(cell)}</{tag}>' for cell, s in pairs)}</tr>\n"
 
         body = "".join(line(row, "td") for row in rows)
-        return figure(
-            self.caption, f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
-        )
+        table = f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+        return figure(self.caption, table, self.reading)
 
 
-def figure(caption: str, block: str) -> str:
-    return f"<figure><figcaption>{_html(caption)}</figcaption>{block}</figure>"
+def figure(caption: str, block: str, reading: str = "") -> str:
+    explained = paragraph(reading) if reading else ""
+    return f"<figure><figcaption>{_html(caption)}</figcaption>{explained}{block}</figure>"
+
+
+def terms(meanings: Mapping[str, str]) -> str:
+    """A page's own glossary."""
+    rows = (f"<dt>{_html(term)}</dt><dd>{_html(text)}</dd>" for term, text in meanings.items())
+    return f"{heading('Terms')}<dl>{''.join(rows)}</dl>"
+
+
+def terms_text(meanings: Mapping[str, str]) -> str:
+    """The same glossary, for a terminal."""
+    lines = (f"{term}: {text}" for term, text in meanings.items())
+    return "\n".join(fill(line, _TERMINAL_WIDTH, subsequent_indent="  ") for line in lines)
 
 
 def heading(text: str) -> str:
