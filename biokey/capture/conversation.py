@@ -25,6 +25,12 @@ class Cancelled(BiokeyError):
     """The user cancelled, closed the tab, or let the pad time out."""
 
 
+def _wait(step: Step) -> float:
+    """The seconds from now until `step` can be answered, so that a reload adds none."""
+    ready_at = step.get("ready_at")
+    return max(0.0, ready_at - time.monotonic()) if isinstance(ready_at, float) else 0.0
+
+
 class Conversation:
     def __init__(self, announce: Callable[[str], None]) -> None:
         self.token = secrets.token_urlsafe(TOKEN_BYTES)
@@ -82,7 +88,7 @@ class Conversation:
                     self._changed.wait(TICK)
                 step = self._step if self._number != seen else None
                 seen = self._number
-            yield step
+            yield step and {**step, "wait": _wait(step)}
             with self._changed:
                 self._delivered = seen
                 self._changed.notify_all()
@@ -109,7 +115,7 @@ class Conversation:
 
     def ask(self, step: Step, timeout: float) -> tuple[str, bytes]:
         """Show `step`, and return the action chosen and the ink file sent with it."""
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + _wait(step) + timeout
         grace = GRACE_WITH_SAMPLES if step.get("held") else GRACE
         told = False
         with self._changed:

@@ -5,12 +5,20 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from string import ascii_lowercase
+from time import monotonic
 from typing import Protocol, TypeVar
 
 from biokey.capture import wording
 from biokey.capture.conversation import Cancelled
 from biokey.capture.pad import Pad, Prompt, sentence, write_again
-from biokey.errors import InvalidArgument, InvalidInk, NoMatch, OddSample, WeakEnrollment
+from biokey.errors import (
+    GuardWaiting,
+    InvalidArgument,
+    InvalidInk,
+    NoMatch,
+    OddSample,
+    WeakEnrollment,
+)
 from biokey.extractor.body import DEFAULT_WRITING, MAX_WRITINGS
 from biokey.extractor.enrollment import MAX_SAMPLES
 from biokey.extractor.reproduction import writing_name
@@ -78,14 +86,17 @@ def unlock_on_pad(
     require: int | None = None,
     has_passphrase: bool = False,
     retype_passphrase: Callable[[], object] | None = None,
+    tries_left: int | None = None,
+    wait: float = 0.0,
 ) -> T:
     """Return `attempt({name: ink})`, offering another try after each `NoMatch`.
 
     With `retype_passphrase`, a miss also offers to call it, and to try the same ink again.
+    Under a guard, `tries_left` and `wait` say how things stand before the first try.
     """
     count = _required(writings, require)
     order = deque(writings)
-    prompt = Prompt("", wording.PACE)
+    prompt = _limited(Prompt("", wording.PACE), tries_left, wait)
     if count < len(order):
         # At random, so that an onlooker who saw one unlock may be asked for something else.
         secrets.SystemRandom().shuffle(order)
@@ -102,16 +113,24 @@ def unlock_on_pad(
             return attempt(written)
         except InvalidInk as error:
             prompt = prompt._replace(note=write_again(error))
+        except GuardWaiting as error:
+            prompt = prompt._replace(note=wording.TOO_EARLY, ready_at=monotonic() + error.seconds)
         except NoMatch as error:
+            if error.tries_left == 0:
+                raise
             missed = error
             note = wording.miss(has_passphrase=has_passphrase, can_retype=bool(retype_passphrase))
-            prompt = prompt._replace(note=note)
+            prompt = _limited(prompt._replace(note=note), error.tries_left, error.wait)
             if retype_passphrase:
                 prompt = prompt._replace(actions={**prompt.actions, "retype": "Retype passphrase"})
         except Cancelled as error:
             if missed:
-                raise NoMatch(f"{missed} ({error})") from None
+                raise NoMatch(f"{missed} ({error})", missed.tries_left, missed.wait) from None
             raise
+
+
+def _limited(prompt: Prompt, tries_left: int | None, wait: float) -> Prompt:
+    return prompt._replace(limit=wording.tries(tries_left), ready_at=monotonic() + wait)
 
 
 def _write_some(pad: Pad, prompt: Prompt, order: deque[str], count: int) -> dict[str, Ink]:
@@ -244,7 +263,7 @@ class _Enrolling:
 
     def _replace_sample(self, name: str, index: int, note: str) -> None:
         title = wording.title(name, self._writings) or "Write it once more"
-        prompt = Prompt(title, wording.PACE, note, (index + 1, self._count))
+        prompt = Prompt(title, wording.PACE, note, progress=(index + 1, self._count))
         prompt = prompt._replace(actions=self._redo_actions, held=self._held)
         answer = self._pad.write(prompt)
         if isinstance(answer, Ink):

@@ -31,6 +31,8 @@ class Prompt(NamedTuple):
     title: str
     hint: str = ""
     note: str = ""  # What went wrong with the last answer.
+    limit: str = ""  # How many tries are left.
+    ready_at: float = 0.0  # Until this time.monotonic(), the page holds back any try.
     progress: tuple[int, int] | None = None  # This one, and of how many.
     counting: str = "Sample"  # What `progress` counts.
     facts: tuple[Fact, ...] = ()

@@ -11,6 +11,7 @@ from biokey.hashing.figures import HARDWARE, measured, time_to_break
 PACE = "Write at your usual pace. Size and position do not matter."
 SAME_EACH_TIME = "Write the same thing each time, at your usual pace."
 SECRET_IS_BEST = "Secret words protect far more than a signature that others have seen."
+TOO_EARLY = "After several misses the guard makes you wait, so that try was not judged."
 TERMS = (
     "The keystore is the file that holds your keys, locked. The device secret is a random key that "
     "is kept apart from it, so that a stolen backup opens nothing. A stolen laptop usually has "

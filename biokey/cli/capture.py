@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from biokey.capture.flows import capture_ink, check_count
+from biokey.capture.flows import check_count, collect_on_pad
+from biokey.capture.pad import Pad
 from biokey.cli import options, streams
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
@@ -43,7 +44,11 @@ def capture_command(files: tuple[str, ...], samples: int | None, force: bool) ->
         streams.check_output(str(path), force=force)
 
     names = str(paths[0]) if len(paths) == 1 else f"{paths[0]} to {paths[-1]}"
-    inks = capture_ink(len(paths), reason=f"Save your handwriting as {names}")
-    for path, ink in zip(paths, inks, strict=True):
-        streams.write_output(str(path), dumps(ink), force=force)
-    say(f"Saved {names}. An ink file stands in for your hand: keep it as you would a password.")
+    with Pad(f"Save your handwriting as {names}") as pad:
+        for saved, ink in enumerate(collect_on_pad(pad, len(paths))):
+            if saved:  # For the last screen, should this file fail.
+                pad.notice = f"Saved so far: {', '.join(map(str, paths[:saved]))}."
+            streams.write_output(str(paths[saved]), dumps(ink), force=force)
+        pad.notice = "An ink file stands in for your hand: keep it as you would a password."
+        pad.outcome = f"Saved {names}."
+        say(f"{pad.outcome} {pad.notice}")

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 
 import click
 
 from biokey.analysis.parallel import Runner, cores, process_pool
+from biokey.analysis.report.charts import load_matplotlib
 from biokey.cli import options, streams, terminal
 
 
@@ -40,7 +40,7 @@ class Publication:
 
     def __post_init__(self) -> None:
         if self.report:  # A missing extra stops the command before the work, not after it.
-            import_module("biokey.analysis.report.charts")
+            load_matplotlib()
 
     def publish(self, results: object, text: Callable[[], str], page: Callable[[], str]) -> None:
         if self.report != "-":

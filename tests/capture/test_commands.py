@@ -1,26 +1,30 @@
-"""The real commands, without a terminal, with Chromium at the address that BROWSER is given."""
+"""The real commands, without a terminal, with a browser at the address that BROWSER is given."""
 
-import asyncio
 import os
 import re
+import shutil
 import signal
 import stat
+import subprocess
 import sys
-from asyncio.subprocess import DEVNULL, PIPE
 
 import pytest
 
 from biokey.ink.native import dumps
 from biokey.ink.read import read_ink
 from biokey.ink.synthetic import SyntheticWriter
+from tests.browser import PATIENCE, until
 
 OWNER, STRANGER = SyntheticWriter(1), SyntheticWriter(2)
+# What a command makes of the pad does not depend on the browser.
+one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 class Shell:
     def __init__(self, folder, tab):
         self.tab, self.home, self.mailbox = tab, folder / "home", folder / "address"
         self.home.mkdir()
+        self.process = None
         browser = folder / "browser"
         browser.write_text(f'#!/bin/sh\necho noise\necho noise >&2\necho "$1" > "{self.mailbox}"\n')
         browser.chmod(0o700)
@@ -30,34 +34,49 @@ class Shell:
             "BIOKEY_DEVICE_SECRET": str(self.home / "device-secret"),
         }
 
-    async def start(self, *arguments):
-        command = [sys.executable, "-m", "biokey", *map(str, arguments)]
-        self.process = await asyncio.create_subprocess_exec(
-            *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=self.env, cwd=self.home
+    def start(self, *arguments):
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "biokey", *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=self.env,
+            cwd=self.home,
         )
 
-    async def open(self, *arguments):
+    def open(self, *arguments):
         self.mailbox.write_text("")
-        await self.start(*arguments)
-        while not (address := self.mailbox.read_text().strip()):
-            assert self.process.returncode is None, await self.finish()
-            await asyncio.sleep(0.05)
-        await self.tab.open(address)
+        self.start(*arguments)
+        until(lambda: self.mailbox.read_text() or self.process.poll() is not None)
+        assert self.process.returncode is None, self.finish()
+        self.tab.open(self.mailbox.read_text().strip())
 
-    async def finish(self):
-        out, err = await self.process.communicate()
-        assert b"Traceback" not in err
-        assert b"noise" not in out + err
-        return self.process.returncode, out.decode(), err.decode()
+    def finish(self):
+        out, err = self.process.communicate(timeout=PATIENCE)
+        assert "Traceback" not in err
+        assert "noise" not in out + err
+        return self.process.returncode, out, err
 
-    async def run(self, *arguments):
-        await self.start(*arguments)
-        return await self.finish()
+    def run(self, *arguments):
+        self.start(*arguments)
+        return self.finish()
+
+    def enroll(self, *options):
+        """From files, in a folder beside the home."""
+        files = [self.home.with_name(f"{n}.json") for n in range(6)]
+        for path, ink in zip(files, OWNER.samples(6), strict=True):
+            path.write_text(dumps(ink))
+        status, _, err = self.run("enroll", *files, "--phrase-file", "phrase.txt", *options)
+        assert status == 0, err
 
 
 @pytest.fixture
 def shell(tmp_path, tab):
-    return Shell(tmp_path, tab)
+    shell = Shell(tmp_path, tab)
+    yield shell
+    if shell.process:
+        shell.process.kill()
 
 
 @pytest.fixture(params=["synthetic", "svc2004"])
@@ -71,77 +90,149 @@ def files(request, tmp_path):
     return sorted(tmp_path.glob("*.json"))
 
 
-async def test_enroll_on_the_pad_then_unlock_there_and_from_a_file(shell, tab, files):
+def test_enroll_on_the_pad_then_unlock_there_and_from_a_file(shell, tab, files):
     samples = [read_ink(path) for path in files]
 
-    async def unlock():
+    def unlock():
         for ink in samples[6:]:  # Three tries, on samples that were not enrolled.
-            await tab.submit(ink)
-            if await tab.text("title") == "Done":
+            tab.submit(ink)
+            if "did not match" not in tab.text("note"):
                 return
         pytest.fail("three tries missed")
 
-    await shell.open("enroll")
-    await tab.submit(*samples[:6])
-    await tab.press("submit")
+    shell.open("enroll", "--phrase-file", "phrase.txt")
+    tab.submit(*samples[:6])
+    tab.press("submit")
     assert list(shell.home.iterdir()) == []
-    await unlock()
-    assert (await shell.finish())[0] == 0
+    unlock()
+    outcome, text = tab.ending()
+    assert (outcome, (shell.home / "keystore").exists()) == ("done", True)
+    assert re.search(r"recovery phrase.*phrase\.txt", text, re.IGNORECASE)
+    assert " ".join((shell.home / "phrase.txt").read_text().split()[:3]) not in text
+    assert shell.finish()[0] == 0
 
-    received = []
-    await tab.devtools.send("Network.enable")
-    tab.devtools.on("Network.eventSourceMessageReceived", lambda e: received.append(e["data"]))
-    await shell.open("derive", "backups")
-    assert "backups" in await tab.text("reason")
-    await tab.submit(STRANGER.sample(0))
-    assert "did not match" in await tab.text("note")
-    await unlock()
-    status, key, _ = await shell.finish()
+    shell.open("derive", "backups")
+    tab.value(
+        "window.received = [], new EventSource('steps').onmessage = e => received.push(e.data)"
+    )
+    until(lambda: tab.value("received"))
+    assert "backups" in tab.text("reason")
+    tab.submit(STRANGER.sample(0))
+    assert "did not match" in tab.text("note")
+    unlock()
+    status, key, _ = shell.finish()
     assert status == 0
     assert re.fullmatch(r"[0-9a-f]{64}\n", key)
-    assert received
-    assert not re.search(r"[\w+/-]{32}", "".join(received))
-    assert (await shell.run("derive", "backups", "--ink", files[0]))[:2] == (0, key)
+    assert not re.search(r"[\w+/-]{32}", "".join(tab.value("received")) + tab.ending()[1])
+    assert shell.run("derive", "backups", "--ink", files[0])[:2] == (0, key)
 
-    await shell.open("derive", "backups")
-    await tab.submit(STRANGER.sample(0))
-    await tab.press("cancel")
-    assert (await shell.finish())[:2] == (1, "")
+    shell.open("derive", "backups")
+    tab.submit(STRANGER.sample(0))
+    tab.press("cancel")
+    assert shell.finish()[:2] == (1, "")
 
 
-async def test_capture_saves_private_files_and_replaces_none(shell, tab):
-    await shell.open("capture", "-n", "2", "s.json")
-    await tab.submit(OWNER.sample(0), STRANGER.sample(0))
-    assert (await shell.finish())[:2] == (0, "")
+@one_browser
+def test_an_enrollment_that_cannot_be_saved_is_not_called_done(shell, tab):
+    shell.open("enroll", "--phrase-file", "phrase.txt")
+    tab.submit(*OWNER.samples(6))
+    tab.press("submit")
+    (shell.home / "keystore").mkdir()
+    tab.submit(OWNER.sample(0))
+    outcome, text = tab.ending()
+    assert (outcome, shell.finish()[0]) == ("stopped", 2)
+    assert "keystore" in text
+
+
+@one_browser
+def test_enroll_refuses_a_writing_before_it_asks_for_the_next(shell, tab):
+    shell.open("enroll", "--phrase-file", "p", *(f"--writing={name}" for name in "abc"))
+    tab.submit(*OWNER.samples(12))
+    assert "are the same writing" in tab.text("note")
+    assert (tab.text("title"), tab.text("count")) == ("Write your “b”", "Sample 1 of 6")
+    tab.discard("cancel")
+    assert shell.finish()[0] == 2
+
+
+@one_browser
+def test_sign_shows_whether_the_signature_was_saved(shell, tab):
+    shell.enroll()
+    (shell.home / "notes").write_text("Hello")
+    shell.open("sign", "notes")
+    tab.submit(OWNER.sample(0))
+    outcome, text = tab.ending()
+    assert (outcome, (shell.home / "notes.sig").exists(), shell.finish()[0]) == ("done", True, 0)
+    assert "notes.sig" in text
+
+    (shell.home / "out").mkdir()
+    shell.open("sign", "notes", "-o", "out/notes.sig")
+    shutil.rmtree(shell.home / "out")
+    tab.submit(OWNER.sample(1))
+    outcome, text = tab.ending()
+    assert (outcome, shell.finish()[0]) == ("stopped", 2)
+    assert "out/notes.sig" in text
+
+
+@one_browser
+def test_a_miss_mentions_the_passphrase_of_a_keystore_that_has_one(shell, tab):
+    (shell.home / "passphrase").write_text("correct horse")
+    shell.enroll("--passphrase-file", "passphrase")
+    shell.open("derive", "backups", "--passphrase-file", "passphrase")
+    tab.submit(STRANGER.sample(0))
+    assert "passphrase" in tab.text("note")
+    assert not tab.has("#retype")  # It came from a file.
+    tab.submit(OWNER.sample(0))
+    assert shell.finish()[0] == 0
+
+
+@one_browser
+def test_capture_saves_private_files_and_replaces_none(shell, tab):
+    shell.open("capture", "-n", "2", "s.json")
+    tab.submit(OWNER.sample(0), STRANGER.sample(0))
+    assert "Saved s1.json to s2.json" in tab.ending()[1]
+    assert shell.finish()[:2] == (0, "")
     for name, writer in [("s1.json", OWNER), ("s2.json", STRANGER)]:
         assert len(read_ink(shell.home / name).points) == len(writer.sample(0).points)
         assert stat.S_IMODE((shell.home / name).stat().st_mode) == 0o600
     for bad in (["s1.json"], ["a.json", "a.json"], ["missing/a.json"], ["-n", "0", "a.json"]):
-        status, _, err = await shell.run("capture", *bad)
+        status, _, err = shell.run("capture", *bad)
         assert status == 2
         assert "http://" not in err
 
 
+@one_browser
+def test_capture_says_what_it_saved_before_it_failed(shell, tab):
+    shell.open("capture", "a.json", "b.json")
+    (shell.home / "b.json").write_text("Someone else's")
+    tab.submit(OWNER.sample(0), OWNER.sample(1))
+    assert (tab.ending()[0], shell.finish()[0]) == ("stopped", 2)
+    assert "b.json" in tab.text("hint")
+    assert tab.text("note") == "Saved so far: a.json."
+    assert (shell.home / "b.json").read_text() == "Someone else's"
+
+
+@one_browser
 @pytest.mark.parametrize("ending", ["closed", "interrupted"])
-async def test_closing_the_tab_or_ctrl_c_leaves_nothing(shell, tab, ending):
-    await shell.open("enroll")
-    await tab.submit(OWNER.sample(0))
+def test_closing_the_tab_or_ctrl_c_leaves_nothing(shell, tab, ending):
+    shell.open("enroll", "--phrase-file", "phrase.txt")
     if ending == "closed":
-        await tab.page.close()
+        tab.close()
     else:
+        tab.submit(OWNER.sample(0))
         shell.process.send_signal(signal.SIGINT)
-        await tab.page.wait_for_selector("main[data-outcome=stopped]")
-    status, out, err = await shell.finish()
+        assert tab.ending()[0] == "stopped"
+    status, out, err = shell.finish()
     assert status != 0
     assert out == ""
     assert ending in err
     assert list(shell.home.iterdir()) == []
 
 
-async def test_without_a_browser_it_prints_the_address_and_times_out(shell):
+def test_without_a_browser_it_prints_the_address_and_times_out(tmp_path):
+    shell = Shell(tmp_path, None)
     shell.env |= {"BROWSER": "", "DISPLAY": "", "WAYLAND_DISPLAY": "", "PATH": ""}
     shell.env["BIOKEY_PAD_TIMEOUT"] = "0.3"
-    status, out, err = await shell.run("capture", "s.json")
+    status, out, err = shell.run("capture", "s.json")
     assert (status, out) == (2, "")
     assert re.search(r"http://127\.0\.0\.1:\d+/\S+\n.*timed out", err)
     assert list(shell.home.iterdir()) == []

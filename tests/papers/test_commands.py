@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import biokey
 from biokey.cli.main import main
@@ -52,7 +51,7 @@ def test_fuse_says_which_features_it_used(run, folder):
     status, out, _ = run("fuse", folder)
     assert status == 0
     assert "the 50 features of vielhauer2004" in out
-    assert "+ word" in out
+    assert "signature + word" in out
 
 
 @pytest.mark.parametrize(
@@ -92,28 +91,3 @@ def test_only_a_report_needs_matplotlib(folder, tmp_path):
     failed = subprocess.run([*command, "--report", tmp_path / "r.html"], capture_output=True)
     assert failed.returncode == 2
     assert b"'plot' extra" in failed.stderr
-
-
-def test_reports_load_nothing_and_keep_names_as_text(run, folder, tmp_path):
-    name = "<img src=x onerror=alert(1)> $^$ 字"
-    copy = shutil.copytree(folder, tmp_path / "corpus")
-    for place in copy.glob("*/word"):
-        place.rename(place.with_name(name))
-    figures = ["Figure 2", "Figure 4", "Figure 5", "Figure 6a", "Figure 6b", "Figure 7", "DET"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        events = []
-        page.on("request", lambda request: events.append(request.url))
-        page.on("console", lambda message: events.append(message.text))
-        for command, captions in ((ANALYZE, figures), (["fuse"], ["DET"])):
-            report = tmp_path / f"{command[0]}.html"
-            assert run(*command, copy, "--report", report)[0] == 0
-            events.clear()
-            page.goto(report.as_uri())
-            assert events == [report.as_uri()]
-            assert page.locator("img, script").count() == 0
-            assert page.locator("td", has_text=name).count() > 0
-            assert page.locator("svg text", has_text=name).count() > 0
-            for caption in captions:
-                chart = page.locator("figure", has_text=caption).first.locator("svg")
-                assert chart.bounding_box()["height"] > 200

@@ -33,6 +33,7 @@ _MOST_BARS = 80  # More bars than this would be hairlines.
 _LEVEL_CHARACTERS = 110  # Labels that together are longer than this are set upright.
 _LEGEND_CHARACTERS = 52  # A longer entry is wrapped, or it would squeeze the chart.
 _MARKERS = "os^DvP<X"
+_SOLID_CURVES = 4  # Later ones are dashed.
 _DET_TICKS = (0.00001, 0.0001, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 _DET_EDGE = 0.5  # How far outside the other rates 0% and 100% are drawn, in standard deviations.
 _DET_READING = (
@@ -104,9 +105,10 @@ def det(caption: str, curves: Curves, *, reading: str = "") -> str:
         # No threshold accepts nothing, and a line towards that point would show rates never seen.
         xs, ys = map(place, each[:, each[1] < 1])
         # Each marker is smaller than the last, so that curves which coincide all show.
-        style = {"marker": marker, "markersize": 6 + 1.5 * (len(points) - 1 - n), "mfc": "none"}
+        size = 6 + 1.5 * (len(points) - 1 - n)
         xs, ys = [*xs, np.nan, *place(eer)], [*ys, np.nan, *place(eer)]
-        axes.plot(xs, ys, "-" if n < 4 else "--", markevery=[len(xs) - 1], **style)
+        style = marker + ("-" if n < _SOLID_CURVES else "--")
+        axes.plot(xs, ys, style, markevery=[len(xs) - 1], markersize=size, fillstyle="none")
     ticks = [0.0, *(tick for tick in _DET_TICKS if low <= tick <= high), 1.0]
     labels = [f"{100 * tick:g}" for tick in ticks]
     axes.set_xticks(place(ticks), labels)

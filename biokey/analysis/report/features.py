@@ -100,7 +100,7 @@ def _overview(analysis: Analysis) -> Table:
         ]
         for kind, summary in _sections(analysis)
     ]
-    classes = [f"{name} significance" for name in reversed(SIGNIFICANCE)]
+    classes = [f"significance: {name}" for name in reversed(SIGNIFICANCE)]
     return Table(
         "How many features are of each sort",
         ["writing", "writers", *classes, "no entropy", "easily guessed", "Hamming EER"],
@@ -171,7 +171,7 @@ def _charts(analysis: Analysis) -> Iterator[str]:
     yield _ranked(
         "Figure 7: correlation of stability and entropy, in both tests",
         "correlation",
-        f"{score} Where the two tests agree, ten writers were enough to judge the feature.",
+        f"{score} Where the two tests agree, the first writers were enough to judge the feature.",
         {"initial test": initial.correlation, "extended test": whole.correlation},
     )
 
@@ -186,7 +186,7 @@ def _charts(analysis: Analysis) -> Iterator[str]:
         "features, from the most bits to the fewest",
         "bits in one feature",
         reading="Each line ranks the features by its own measure. Higher is better. Entropy "
-        "overstates how hard a feature is to guess: min-entropy is what a thief faces.",
+        "can overstate how hard a feature is to guess: min-entropy is what a thief faces.",
     )
     yield charts.heat_map(
         "Correlation between features across writers",

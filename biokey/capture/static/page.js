@@ -4,6 +4,8 @@
 const $ = (id) => document.getElementById(id);
 const pad = new BiokeyPad($("pad"));
 let step = null; // The step that awaits an answer, if any.
+let readyAt = 0; // When the guard takes the next try, by performance.now().
+let countdown = 0;
 
 // Runs of characters that print nothing, pass for a space, or reorder the text around them.
 const UNSEEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
@@ -40,9 +42,8 @@ function show(next) {
   pad.clear();
   $("sure").close();
   if (next.reason) $("reason").replaceChildren(...visible(next.reason));
-  for (const id of ["title", "hint", "note", "footnote"]) {
-    $(id).replaceChildren(...visible(next[id]));
-  }
+  for (const id of ["title", "hint", "footnote"]) $(id).replaceChildren(...visible(next[id]));
+  $("note").replaceChildren(...visible(`${next.note ?? ""} ${next.limit ?? ""}`.trim()));
   document.title = `${$("title").textContent} · biokey`;
   $("main").dataset.step = next.number;
   if (next.outcome) $("main").dataset.outcome = next.outcome;
@@ -63,7 +64,6 @@ function show(next) {
       element("button", { id, onclick: () => choose(id) }, ...visible(label)),
     ),
   );
-  $("submit").textContent = submit ?? "";
 
   $("progress").hidden = total < 2;
   $("facts").hidden = !next.facts?.length;
@@ -81,6 +81,13 @@ function show(next) {
 function refresh() {
   pad.enabled = Boolean(step);
   const idle = step?.ink && pad.empty ? ["submit", "undo", "clear"] : [];
+  const wait = step ? Math.ceil((readyAt - performance.now()) / 1000) : 0;
+  if (step) $("submit").textContent = wait > 0 ? `Wait ${wait} s` : step.actions.submit;
+  clearTimeout(countdown);
+  if (wait > 0) {
+    idle.push("submit", "retype");
+    countdown = setTimeout(refresh, 250);
+  }
   for (const button of $("main").querySelectorAll("button")) {
     button.disabled = !step || idle.includes(button.id);
   }
@@ -132,6 +139,7 @@ async function connect() {
   steps.onmessage = ({ data }) => {
     const next = JSON.parse(data);
     if (next.outcome) steps.close();
+    readyAt = performance.now() + 1000 * next.wait;
     show(next);
   };
   // Never reconnect unasked: once biokey has gone, another program could take its port.
