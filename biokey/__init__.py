@@ -7,22 +7,29 @@ from importlib import import_module
 
 from biokey.errors import (
     BiokeyError,
+    GuardError,
+    GuardLocked,
+    GuardRevoked,
+    GuardUnreachable,
+    GuardWaiting,
     InvalidArgument,
     InvalidDeviceSecret,
     InvalidHelper,
     InvalidInk,
+    InvalidInvitation,
     InvalidProfile,
     NoMatch,
     OddSample,
     WeakEnrollment,
     WrongContext,
     WrongDeviceSecret,
+    WrongGuard,
 )
 
 TYPE_CHECKING = False  # Importing typing's own would slow every command's start.
 if TYPE_CHECKING:
     from biokey.capture.flows import capture_ink
-    from biokey.extractor.changes import change_passphrase, reenroll
+    from biokey.extractor.changes import change_guard, change_passphrase, reenroll
     from biokey.extractor.enrollment import enroll
     from biokey.extractor.helper import change_device_secret
     from biokey.extractor.kdf import BiometricKDF
@@ -32,6 +39,7 @@ if TYPE_CHECKING:
     from biokey.extractor.reproduction import reproduce
     from biokey.extractor.strength import Strength
     from biokey.extractor.stretch import Stretch
+    from biokey.guard.client import Guard
     from biokey.hashing.profile import Profile
     from biokey.hashing.registry import load_profile
     from biokey.ink.model import Ink
@@ -44,11 +52,18 @@ __all__ = [
     "BiokeyError",
     "BiometricKDF",
     "Enrollment",
+    "Guard",
+    "GuardError",
+    "GuardLocked",
+    "GuardRevoked",
+    "GuardUnreachable",
+    "GuardWaiting",
     "Ink",
     "InvalidArgument",
     "InvalidDeviceSecret",
     "InvalidHelper",
     "InvalidInk",
+    "InvalidInvitation",
     "InvalidProfile",
     "Keys",
     "Keystore",
@@ -60,8 +75,10 @@ __all__ = [
     "WeakEnrollment",
     "WrongContext",
     "WrongDeviceSecret",
+    "WrongGuard",
     "capture_ink",
     "change_device_secret",
+    "change_guard",
     "change_passphrase",
     "enroll",
     "learn",
@@ -76,6 +93,8 @@ _HOMES = {
     "BiometricKDF": "extractor.kdf",
     "Enrollment": "extractor.opened",
     "change_device_secret": "extractor.helper",
+    "Guard": "guard.client",
+    "change_guard": "extractor.changes",
     "change_passphrase": "extractor.changes",
     "learn": "extractor.learning",
     "reenroll": "extractor.changes",

@@ -41,6 +41,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "slot": ("slot", "list, add, re-enroll and remove handwriting"),
         "passphrase": ("rotate", "set, change or remove the passphrase"),
         "rotate": ("rotate", "replace the device secret, or move to a new root"),
+        "guard": ("guard", "limit a thief's tries: run a guard, or move under one"),
     },
     "Ink": {
         "capture": ("capture", "write in the browser and save the samples"),

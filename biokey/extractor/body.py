@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from math import comb
 
 from biokey.errors import InvalidArgument
+from biokey.extractor.guarding import Link
 from biokey.extractor.primitives import (
     KEY_SIZE,
     SALT_SIZE,
@@ -59,7 +60,9 @@ class Helper:
     require: int
     writings: tuple[Writing, ...]
     shared_parity: bytes
-    guard: bytes = b""
+    # Under a guard the grids and parities are not stored, but for the boxes of `guarded.py`.
+    guard: Link | None = None
+    guard_boxes: tuple[bytes, ...] = ()
     salt: bytes = b""
     wrap_label: bytes = b""
     wraps: tuple[bytes, ...] = ()
@@ -80,6 +83,10 @@ class Helper:
         """The sets of writings that open it, by index."""
         return list(combinations(range(len(self.writings)), self.require))
 
+    def unguarded(self) -> Helper:
+        """It without its guard, so that the grids which it holds in memory would be stored."""
+        return replace(self, guard=None, guard_boxes=())
+
     @cached_property
     def tagged(self) -> bytes:
         """Its stored bytes, up to the tag."""
@@ -89,7 +96,7 @@ class Helper:
 def _encode(helper: Helper) -> bytes:
     stretch = helper.stretch
     rows = [
-        (w.name.encode(), bytes([w.strict]), pack(w.lengths), pack(w.offsets), w.parity)
+        (w.name.encode(), bytes([w.strict]), *((b"", b"", b"") if helper.guard else _grid(w)))
         for w in helper.writings
     ]
     return framed(
@@ -98,13 +105,38 @@ def _encode(helper: Helper) -> bytes:
         framed(*(channel.encode() for channel in helper.channels)),
         _SETTINGS.pack(stretch.memory_kib, stretch.iterations, stretch.lanes, helper.require),
         framed(*(field for row in rows for field in row)),
-        helper.shared_parity,
-        helper.guard,
+        b"" if helper.guard else helper.shared_parity,
+        framed(helper.guard.packed(), *helper.guard_boxes) if helper.guard else b"",
         helper.salt,
         helper.wrap_label,
         framed(*helper.wraps),
         helper.notes,
     )
+
+
+def _grid(writing: Writing) -> tuple[bytes, bytes, bytes]:
+    return pack(writing.lengths), pack(writing.offsets), writing.parity
+
+
+def encode_grids(helper: Helper) -> bytes:
+    """What helper data leaves out under a guard."""
+    rows = (field for writing in helper.writings for field in _grid(writing))
+    return framed(framed(*rows), helper.shared_parity)
+
+
+def with_grids(helper: Helper, data: bytes) -> Helper:
+    """Put back what `encode_grids` gave. Raises `Malformed`."""
+    joined, shared = record(data, 2)
+    rows = table(joined, 3, MAX_WRITINGS)
+    if len(rows) != len(helper.writings):
+        raise Malformed("its grids are not its writings'")
+    writings = tuple(
+        replace(writing, lengths=unpack(lengths), offsets=unpack(offsets), parity=parity)
+        for writing, (lengths, offsets, parity) in zip(helper.writings, rows, strict=True)
+    )
+    helper = replace(helper, writings=writings, shared_parity=shared)
+    check(helper.unguarded())
+    return helper
 
 
 def decode(body: bytes) -> Helper:
@@ -114,6 +146,7 @@ def decode(body: bytes) -> Helper:
     if len(settings) != _SETTINGS.size:
         raise Malformed("its settings have the wrong length")
     *cost, require = _SETTINGS.unpack(settings)
+    link, *boxes = record(guard, 3) if guard else [b""]
     helper = Helper(
         profile_name=stored_name(name, MAX_NAME),
         profile_digest=digest,
@@ -122,7 +155,8 @@ def decode(body: bytes) -> Helper:
         require=require,
         writings=tuple(_writing(*row) for row in table(rows, 5, MAX_WRITINGS)),
         shared_parity=shared,
-        guard=guard,
+        guard=Link.parse(link) if guard else None,
+        guard_boxes=tuple(boxes),
         salt=salt,
         wrap_label=label,
         wraps=tuple(unframed(wraps, 2**MAX_WRITINGS)),
@@ -148,7 +182,9 @@ def check(helper: Helper) -> None:
         raise Malformed(f"it asks for {helper.require} of {len(writings)} writings")
     if len({writing.name for writing in writings}) < len(writings):
         raise Malformed("two writings have one name")
-    for writing in writings:
+    if helper.guard and (helper.shared_parity or any(any(_grid(w)) for w in writings)):
+        raise Malformed("it is under a guard, and yet holds a grid")
+    for writing in () if helper.guard else writings:
         if not 1 <= len(writing.lengths) <= MAX_COMPONENTS or len(writing.parity) > MAX_PARITY:
             raise Malformed(
                 f"a writing has 1 to {MAX_COMPONENTS} components, "

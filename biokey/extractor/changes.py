@@ -1,4 +1,4 @@
-"""Changing the passphrase or the handwriting of helper data, and keeping its keys.
+"""Changing the passphrase, the handwriting or the guard of helper data, and keeping its keys.
 
 An old copy gives the same keys for as long as its device secret exists. So the claim stays as low
 as that copy's, until `change_device_secret` moves the helper data to another secret.
@@ -9,10 +9,14 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from types import EllipsisType
 
 from biokey.errors import InvalidArgument
+from biokey.extractor.body import Helper
 from biokey.extractor.enrollment import Samples, draft, locked
-from biokey.extractor.helper import Context
+from biokey.extractor.guarded import checked_guard, revealed
+from biokey.extractor.guarding import Guardian, Ownership
+from biokey.extractor.helper import Context, open_helper, store_helper
 from biokey.extractor.learning import trimmed
 from biokey.extractor.notes import OldCopies, secret_id, tenths
 from biokey.extractor.opened import Enrollment, Match
@@ -34,6 +38,7 @@ def change_passphrase(
     passphrase_bits: float = 0,
     profile: ProfileLike = None,
     context: Context = b"",
+    guard: Guardian | None = None,
 ) -> Enrollment:
     """The same grids and keys under `new_passphrase`, whose strength is `passphrase_bits`."""
     new_passphrase_bytes(new_passphrase, passphrase_bits)  # Refuse it before any matching.
@@ -44,10 +49,38 @@ def change_passphrase(
         passphrase=passphrase,
         profile=profile,
         context=context,
+        guard=guard,
     )
     return relock(
         found, passphrase=new_passphrase, passphrase_bits=passphrase_bits, fresh_key=False
     )
+
+
+def change_guard(
+    helper: bytes,
+    ink: Inks,
+    *,
+    device_secret: bytes | None,
+    new_guard: Guardian | None,
+    passphrase: str | None = "",
+    profile: ProfileLike = None,
+    context: Context = b"",
+    guard: Guardian | None = None,
+) -> Enrollment:
+    """The same grids and keys under `new_guard`, or with `None` under no guard.
+
+    An unguarded copy can be guessed at without limit for as long as its device secret exists.
+    """
+    found = match(
+        helper,
+        ink,
+        device_secret=device_secret,
+        passphrase=passphrase,
+        profile=profile,
+        context=context,
+        guard=guard,
+    )
+    return locked(_with_every_writing(found), guard=new_guard)
 
 
 def reenroll(
@@ -59,6 +92,7 @@ def reenroll(
     passphrase: str | None = "",
     profile: ProfileLike = None,
     context: Context = b"",
+    guard: Guardian | None = None,
     new_profile: ProfileLike = None,
     min_bits: float | None = None,
     require: int | None = None,
@@ -78,6 +112,7 @@ def reenroll(
         passphrase=passphrase,
         profile=profile,
         context=context,
+        guard=guard,
     )
     old = found.helper
     if not isinstance(samples, Mapping) and len(old.writings) == 1:
@@ -91,7 +126,10 @@ def reenroll(
         require=require,
         strict=old.strict if strict is None else strict,
         stretch=old.stretch if stretch is None else stretch,
-        previous=[(found.data, found.profile), *listed(previous)],
+        previous=[
+            (_grids_alone(found.helper, device_secret, context), found.profile),
+            *listed(previous),
+        ],
         device_secret=device_secret,
         context=context,
     )
@@ -101,15 +139,22 @@ def reenroll(
         old_copies=_old_copies(found),
         seen=trimmed(drafted.notes.seen + found.notes.seen),
     )
-    return locked(replace(drafted, key=found.key, passphrase=found.passphrase, notes=notes))
+    kept = replace(drafted, key=found.key, passphrase=found.passphrase, guarded=found.guarded)
+    return locked(replace(kept, notes=notes), guard=_guard_of(found))
 
 
 def relock(
-    found: Match, *, passphrase: str | None, passphrase_bits: float, fresh_key: bool
+    found: Match,
+    *,
+    passphrase: str | None,
+    passphrase_bits: float,
+    fresh_key: bool,
+    guard: Guardian | EllipsisType | None = ...,
 ) -> Enrollment:
     """The same grids under a fresh salt and this passphrase.
 
-    With `fresh_key` the keys change, so that no old copy gives them.
+    With `fresh_key` the keys change, so that no old copy gives them. It stays with the guard that
+    it has, if any, unless `guard` names another, or `None`.
     """
     secret = new_passphrase_bytes(passphrase, passphrase_bits)
     found = _with_every_writing(found)
@@ -119,7 +164,30 @@ def relock(
         old_copies=OldCopies() if fresh_key else _old_copies(found),
     )
     key = os.urandom(KEY_SIZE) if fresh_key else found.key
-    return locked(replace(found, key=key, passphrase=secret, notes=notes))
+    rewritten = replace(found, key=key, passphrase=secret, notes=notes)
+    return locked(rewritten, guard=_guard_of(found) if guard is ... else guard)
+
+
+def readable_grids(
+    helper: bytes, *, device_secret: bytes | None, guard: Guardian | None, context: Context = b""
+) -> bytes:
+    """Helper data as `previous` takes it. `guard` speaks for the root that owns a guarded one.
+
+    The result opens nothing, but it scores guesses as unguarded data does: keep it under the root.
+    """
+    opened = open_helper(helper, device_secret, context)
+    if opened.guard is None:
+        return helper
+    secret = checked_guard(guard).owner_secret or b""
+    return _grids_alone(revealed(opened, Ownership(opened.guard, secret)), device_secret, context)
+
+
+def _grids_alone(helper: Helper, device_secret: bytes | None, context: Context) -> bytes:
+    return store_helper(helper.unguarded(), device_secret, context)
+
+
+def _guard_of(found: Match) -> Guardian | None:
+    return found.guarded.guard if found.guarded else None
 
 
 def _old_copies(found: Match) -> OldCopies:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, WeakEnrollment
-from biokey.extractor import body, renewal
+from biokey.extractor import blinding, body, renewal
 from biokey.extractor.body import DEFAULT_WRITING, MAX_NAME, MAX_WRITINGS, Helper, Writing
+from biokey.extractor.guarded import Guarded, checked_guard
+from biokey.extractor.guarding import Guardian, Success
 from biokey.extractor.helper import Context, check_new_device_secret
 from biokey.extractor.learning import sketches
-from biokey.extractor.lock import lock
+from biokey.extractor.lock import Answer, lock
 from biokey.extractor.notes import TENTHS, Notes, tenths
-from biokey.extractor.opened import Enrollment, Match, hand_of, matrix_of
+from biokey.extractor.opened import Enrollment, Match, hand_of
 from biokey.extractor.passphrase import new_passphrase_bytes
 from biokey.extractor.primitives import KEY_SIZE, Malformed, Random, is_name
 from biokey.extractor.reproduction import checked, writing_name
@@ -45,6 +48,7 @@ def enroll(
     stretch: Stretch = Stretch.DEFAULT,
     previous: renewal.Previous = (),
     context: Context = b"",
+    guard: Guardian | None = None,
 ) -> Enrollment:
     """Enroll samples of one writing (six is usual), or of up to five named writings.
 
@@ -57,6 +61,7 @@ def enroll(
     previous: earlier helper data under the same device secret. Pass it when enrolling a writing
         again, so that the old and the new data together leak no more than they must.
     context: what the helper data is for, such as a user's id. It opens for no other.
+    guard: a `Guard`, which then holds the grids, blinded, and limits the tries.
     """
     if device_secret is not None:
         check_new_device_secret(device_secret)
@@ -75,7 +80,7 @@ def enroll(
         context=context,
     )
     notes = replace(drafted.notes, passphrase=tenths(passphrase_bits))
-    return locked(replace(drafted, passphrase=secret, notes=notes))
+    return locked(replace(drafted, passphrase=secret, notes=notes), guard=guard)
 
 
 def draft(
@@ -149,13 +154,32 @@ def grids(
     return Helper(profile.name, profile.digest, tuple(channels), stretch, require, writings, shared)
 
 
-def locked(opened: Match, random: Random = os.urandom) -> Enrollment:
-    """Wrap the key under every writing's hash vector and the passphrase, with a fresh salt."""
-    vectors = [
-        matrix_of(writing).hash(np.array(hand.center))
-        for writing, hand in zip(opened.helper.writings, opened.notes.hands, strict=True)
-    ]
-    helper = lock(opened.helper, opened.key, vectors, opened.passphrase, random)
+def locked(
+    opened: Match, random: Random = os.urandom, *, guard: Guardian | None = None
+) -> Enrollment:
+    """Wrap the key under every writing's hash vector and the passphrase, with a fresh salt.
+
+    A guard is given a new record. Any earlier one stays until it is retired, so that whichever
+    helper data a kill leaves stored still opens.
+    """
+    old = opened.guarded
+    retirement = old.guard.ticket(old.ownership) if old else b""
+    opened = replace(opened, helper=opened.helper.unguarded(), guarded=None)
+    if guard is None:
+        return Enrollment.of(_wrapped(opened, random).stored(random), retirement=retirement)
+
+    earlier = old.ownership if old else None
+    new = checked_guard(guard).new_record(earlier)
+    record, sealed = opened.blinded(new.link, random)
+    answer = partial(blinding.right_answer, new.link, record, passphrase=opened.passphrase)
+    guarded = Guarded(guard, new, old.success if old else Success())
+    stored = replace(_wrapped(opened, random, answer), guarded=guarded).stored(random)
+    guard.add(new, sealed, earlier)  # Last, so that no other failure can spend an invitation.
+    return Enrollment.of(stored, retirement=retirement)
+
+
+def _wrapped(opened: Match, random: Random, answer: Answer | None = None) -> Match:
+    helper = lock(opened.helper, opened.key, opened.vectors, opened.passphrase, random, answer)
     # A custom profile could otherwise give helper data that is written, and then never opens.
     if not is_name(helper.profile_name, MAX_NAME):
         raise InvalidProfile(f"a profile's name is 1 to {MAX_NAME} bytes of plain text")
@@ -163,7 +187,7 @@ def locked(opened: Match, random: Random = os.urandom) -> Enrollment:
         body.check(helper)
     except Malformed as error:
         raise InvalidProfile(f"helper data cannot hold this profile's grids: {error}") from None
-    return Enrollment.of(replace(opened, helper=helper).stored(random))
+    return replace(opened, helper=helper)
 
 
 def _named(samples: Samples, profile: Profile) -> dict[str, list[Ink]]:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from biokey.errors import GuardLocked, GuardWaiting, NoMatch
 from biokey.extractor.primitives import (
@@ -124,6 +124,7 @@ class Success(NamedTuple):
 Question: TypeAlias = Callable[[bytes], bytes]
 
 
+@runtime_checkable
 class Guardian(Protocol):
     """Each method raises a `GuardError` if the guard cannot be reached, or refuses."""
 
@@ -136,6 +137,9 @@ class Guardian(Protocol):
 
     def add(self, new: Ownership, record: SealedRecord, earlier: Ownership | None) -> None:
         """Store a new record durably."""
+
+    def ticket(self, owned: Ownership) -> bytes:
+        """A request to delete a record, signed now and to be sent later. Nothing is sent yet."""
 
     def update(self, owned: Ownership, record: SealedRecord, challenge: bytes) -> None:
         """Replace a record by its next version."""

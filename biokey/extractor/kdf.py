@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.kdf import KeyDerivationFunction
 from cryptography.utils import Buffer
 
 from biokey.errors import InvalidArgument, NoMatch
+from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import Context
 from biokey.extractor.keys import check_length
 from biokey.extractor.primitives import Confidential
@@ -32,11 +33,13 @@ class BiometricKDF(Confidential, KeyDerivationFunction):
         passphrase: str | None = "",
         profile: ProfileLike = None,
         context: Context = b"",
+        guard: Guardian | None = None,
     ) -> None:
         check_length(length)
         self._helper, self._device_secret = helper, device_secret
         self._length, self._label = length, label
         self._passphrase, self._profile, self._context = passphrase, profile, context
+        self._guard = guard
         self._unused = threading.Lock()  # Taken once and never released.
 
     def derive(self, key_material: Buffer) -> bytes:
@@ -51,6 +54,7 @@ class BiometricKDF(Confidential, KeyDerivationFunction):
             passphrase=self._passphrase,
             profile=self._profile,
             context=self._context,
+            guard=self._guard,
         )
         return keys.symmetric(self._label, self._length)
 

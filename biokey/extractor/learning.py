@@ -8,11 +8,14 @@ and the keys. A profile's claim has paid for the drift in advance.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from biokey.arrays import Ints
+from biokey.errors import GuardError
+from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import Context
 from biokey.extractor.lock import read_notes
 from biokey.extractor.opened import Enrollment, Match
@@ -37,6 +40,7 @@ def learn(
     passphrase: str | None = "",
     profile: ProfileLike = None,
     context: Context = b"",
+    guard: Guardian | None = None,
 ) -> Enrollment:
     """As `reproduce`, but also give new helper data for the same keys, moved toward the sample.
 
@@ -49,6 +53,7 @@ def learn(
         passphrase=passphrase,
         profile=profile,
         context=context,
+        guard=guard,
     )
     return learn_from(found)
 
@@ -75,7 +80,14 @@ def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
     seen += sketches(sample.features for sample in dict.fromkeys(found.samples.values()))
     notes = replace(found.notes.with_hands(hands), seen=trimmed(seen))
     helper = replace(found.helper, writings=tuple(writings))
-    return Enrollment.of(replace(found, helper=helper, notes=notes).stored())
+    learned = replace(found, helper=helper, notes=notes).stored()
+    if guarded := learned.guarded:
+        # The guard gets whole grids, and every version of them gives the same answers. So neither
+        # side needs the other's latest, and an update that is lost is made up for by the next.
+        _, sealed = learned.blinded(guarded.ownership.link)
+        with suppress(GuardError):
+            guarded.guard.update(guarded.ownership, sealed, guarded.success.challenge)
+    return Enrollment.of(learned)
 
 
 def corrected(found: Match) -> Match:

@@ -5,6 +5,8 @@ with a pad that Argon2id and HKDF derive from that subset's hash vectors, the pa
 *salt*. A wrap cannot be tested on its own. The one *tag*, a MAC of all the helper data under the
 key, decides, so a change to any stored byte gives no key at all.
 
+Under a guard, the guard's *answer* for those hash vectors stands in their place.
+
 The pads do not depend on the offsets, and so learning needs no Argon2id. Format 1's pads did, by
 a hash of its header. Data that came from format 1 keeps that hash as its *wrap label*.
 """
@@ -13,20 +15,22 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.constant_time import bytes_eq
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.hmac import HMAC
 
 from biokey.arrays import Ints
 from biokey.errors import InvalidHelper
 from biokey.extractor import notes as notes_format
 from biokey.extractor.body import Helper
 from biokey.extractor.notes import Notes
-from biokey.extractor.primitives import SALT_SIZE, Random, box, derive, framed, unbox
+from biokey.extractor.primitives import SALT_SIZE, Random, box, derive, framed, mac, unbox
+
+# What a guard answers for the hash vectors of the writings with these indexes.
+Answer: TypeAlias = Callable[[Mapping[int, Ints]], bytes]
 
 
 def lock(
@@ -35,11 +39,16 @@ def lock(
     vectors: Sequence[Ints],
     passphrase: bytes,
     random: Random = os.urandom,
+    answer: Answer | None = None,
 ) -> Helper:
     """Give `helper` a fresh salt, and the wraps of `key`. `finish` completes it."""
     helper = replace(helper, salt=random(SALT_SIZE), wrap_label=b"")
-    pads = (_pad(helper, {i: vectors[i] for i in subset}, passphrase) for subset in helper.subsets)
-    return replace(helper, wraps=tuple(_xor(key, pad) for pad in pads))
+    subsets = ({i: vectors[i] for i in subset} for subset in helper.subsets)
+    passwords = (
+        framed(answer(each), passphrase) if answer else password(each, passphrase)
+        for each in subsets
+    )
+    return replace(helper, wraps=tuple(_xor(key, _pad(helper, each)) for each in passwords))
 
 
 def finish(helper: Helper, key: bytes, notes: Notes, random: Random = os.urandom) -> Helper:
@@ -52,8 +61,20 @@ def finish(helper: Helper, key: bytes, notes: Notes, random: Random = os.urandom
 def try_unlock(helper: Helper, vectors: Mapping[int, Ints], passphrase: bytes) -> bytes | None:
     """The key, if these are the enrolled vectors of the writings with these indexes."""
     wrap = helper.wraps[helper.subsets.index(tuple(sorted(vectors)))]
-    key = _xor(wrap, _pad(helper, vectors, passphrase))
+    key = _xor(wrap, _pad(helper, password(vectors, passphrase)))
     return key if confirms(helper, key) else None
+
+
+def try_answer(
+    helper: Helper, answer: bytes, passphrase: bytes
+) -> tuple[bytes, tuple[int, ...]] | None:
+    """The key and the writings that opened it, if this is a right answer of its guard.
+
+    The guard does not say which writings an answer is for: that would rank them for a thief.
+    """
+    pad = _pad(helper, framed(answer, passphrase))
+    keys = ((_xor(w, pad), subset) for w, subset in zip(helper.wraps, helper.subsets, strict=True))
+    return next((found for found in keys if confirms(helper, found[0])), None)
 
 
 def confirms(helper: Helper, key: bytes) -> bool:
@@ -75,15 +96,12 @@ def password(vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
     return framed(*fields, passphrase)
 
 
-def _pad(helper: Helper, vectors: Mapping[int, Ints], passphrase: bytes) -> bytes:
-    stretched = helper.stretch.apply(password(vectors, passphrase), helper.salt)
-    return derive(stretched, "wrap", helper.wrap_label)
+def _pad(helper: Helper, secret: bytes) -> bytes:
+    return derive(helper.stretch.apply(secret, helper.salt), "wrap", helper.wrap_label)
 
 
 def _tag(helper: Helper, key: bytes) -> bytes:
-    mac = HMAC(derive(key, "confirm" if helper.version == 1 else "helper-tag"), SHA256())
-    mac.update(helper.tagged)
-    return mac.finalize()
+    return mac(derive(key, "confirm" if helper.version == 1 else "helper-tag"), helper.tagged)
 
 
 def _xor(a: bytes, b: bytes) -> bytes:

@@ -10,8 +10,10 @@ import numpy as np
 
 from biokey.arrays import Ints
 from biokey.errors import InvalidHelper
-from biokey.extractor import lock
+from biokey.extractor import blinding, guarded, lock
 from biokey.extractor.body import Helper, Writing
+from biokey.extractor.guarded import Guarded
+from biokey.extractor.guarding import ID_SIZE, Link, SealedRecord
 from biokey.extractor.helper import Context, open_helper, store_helper
 from biokey.extractor.keys import Keys
 from biokey.extractor.notes import TENTHS, Hand, Notes, tenths
@@ -43,6 +45,18 @@ class Match(Confidential):
     context: Context
     samples: Mapping[int, Sample] = field(default_factory=dict)  # All given, by writing.
     proved: tuple[int, ...] = ()  # The writings whose samples opened it.
+    guarded: Guarded | None = None
+
+    @property
+    def misses(self) -> int:
+        """The misses that a guard counted between the last success and this one."""
+        return self.guarded.success.misses if self.guarded else 0
+
+    @property
+    def vectors(self) -> list[Ints]:
+        """Each writing's enrolled hash vector. After format 1, each must have matched once."""
+        pairs = zip(self.helper.writings, self.notes.hands, strict=True)
+        return [matrix_of(writing).hash(np.array(hand.center)) for writing, hand in pairs]
 
     @property
     def strength(self) -> Strength:
@@ -71,22 +85,39 @@ class Match(Confidential):
         helper = open_helper(data, self.device_secret, self.context)
         if helper.salt != self.helper.salt or not lock.confirms(helper, self.key):
             raise InvalidHelper("the helper data was enrolled or locked anew since the match")
+        if self.guarded:
+            helper = guarded.revealed(helper, self.guarded.ownership)
         notes = lock.read_notes(helper, self.key)
         unknown = {i: self.notes.hands[i] for i, hand in enumerate(notes.hands) if not hand.center}
         return replace(self, data=data, helper=helper, notes=notes.with_hands(unknown))
 
     def stored(self, random: Random = os.urandom) -> Match:
         """This match, with `data` written anew from its helper data and notes."""
-        helper = lock.finish(self.helper, self.key, self.notes, random)
+        helper = self.helper
+        if self.guarded:
+            helper = guarded.hidden(helper, self.key, self.guarded.ownership, random)
+        helper = lock.finish(helper, self.key, self.notes, random)
         data = store_helper(helper, self.device_secret, self.context, random)
         return replace(self, data=data, helper=helper)
+
+    def blinded(
+        self, link: Link, random: Random = os.urandom
+    ) -> tuple[blinding.Record, SealedRecord]:
+        """A new version of its grids for a guard: as the guard will open it, and sealed."""
+        version, helper = random(ID_SIZE), self.helper
+        writings = list(zip(map(matrix_of, helper.writings), self.vectors, strict=True))
+        record = blinding.blind(
+            link, version, self.key, self.profile.code, helper.require, writings
+        )
+        return record, blinding.seal_record(link, version, record, random)
 
 
 @dataclass(frozen=True)
 class Enrollment:
     """`helper` is what to store. `keys` are what `reproduce` will return for it.
 
-    `repeated` is set by `learn`, if the sample was seen before.
+    `repeated` is set by `learn`, if the sample was seen before. If this replaces helper data that
+    was under a guard, store it and then pass `retirement` to that guard's `retire`.
     """
 
     helper: bytes = field(repr=False)
@@ -94,11 +125,17 @@ class Enrollment:
     strength: Strength
     repeated: bool = field(repr=False)
     match: Match = field(repr=False)
+    retirement: bytes = field(default=b"", repr=False)
+
+    @property
+    def misses(self) -> int:
+        """The misses that a guard counted between the last success and this one."""
+        return self.match.misses
 
     @classmethod
-    def of(cls, match: Match, *, repeated: bool = False) -> Enrollment:
+    def of(cls, match: Match, *, repeated: bool = False, retirement: bytes = b"") -> Enrollment:
         keys = match.keys
-        return cls(match.data, keys, keys.strength, repeated, match)
+        return cls(match.data, keys, keys.strength, repeated, match, retirement)
 
 
 def matrix_of(writing: Writing) -> IntervalMatrix:

@@ -8,6 +8,7 @@ from typing import Literal, NoReturn, TypeAlias
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256, Hash
+from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from biokey.errors import InvalidArgument
@@ -45,6 +46,13 @@ def sha256(data: bytes) -> bytes:
     digest = Hash(SHA256())
     digest.update(data)
     return digest.finalize()
+
+
+def mac(key: bytes, data: bytes) -> bytes:
+    """HMAC-SHA-256."""
+    code = HMAC(key, SHA256())
+    code.update(data)
+    return code.finalize()
 
 
 def derive(secret: bytes, purpose: str, label: bytes = b"", length: int = KEY_SIZE) -> bytes:

@@ -63,6 +63,11 @@ def open_previous(
     for item in listed(previous):
         data, own = item if isinstance(item, tuple) else (item, None)
         helper = open_helper(data, device_secret, context)
+        if helper.guard:
+            raise InvalidArgument(
+                "guarded helper data keeps its grids under its key, so it cannot be one of "
+                "previous: use reenroll, which opens it"
+            )
         if helper.profile_digest == profile.digest:
             own = profile
         try:

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from biokey.arrays import Ints
-from biokey.errors import InvalidArgument, InvalidHelper, InvalidInk, InvalidProfile, NoMatch
+from biokey.errors import (
+    BiokeyError,
+    GuardError,
+    InvalidArgument,
+    InvalidHelper,
+    InvalidInk,
+    InvalidProfile,
+    NoMatch,
+)
+from biokey.extractor import guarded
 from biokey.extractor.body import MAX_NAME, Helper
+from biokey.extractor.guarded import Guarded, checked_guard
+from biokey.extractor.guarding import Guardian, Link, Success
 from biokey.extractor.helper import Context, open_helper
 from biokey.extractor.keys import Keys
-from biokey.extractor.lock import read_notes, try_unlock
-from biokey.extractor.notes import FORMAT1_SAMPLES
+from biokey.extractor.lock import read_notes, try_answer, try_unlock
+from biokey.extractor.notes import FORMAT1_SAMPLES, Notes
 from biokey.extractor.opened import Match, Sample, hand_of, matrix_of
 from biokey.extractor.passphrase import passphrase_bytes
 from biokey.extractor.primitives import clean_name
@@ -24,9 +35,6 @@ from biokey.ink.model import Ink
 
 Inks: TypeAlias = Ink | Mapping[str, Ink]  # One sample, or one for each named writing.
 
-# Each candidate costs one Argon2id call, so this is also the price of a failed unlock.
-CANDIDATES = 4
-
 
 def reproduce(
     helper: bytes,
@@ -36,11 +44,13 @@ def reproduce(
     passphrase: str | None = "",
     profile: ProfileLike = None,
     context: Context = b"",
+    guard: Guardian | None = None,
 ) -> Keys:
     """The enrolled keys, from one new sample, or from one for each named writing.
 
     Raises `NoMatch` if the handwriting or the passphrase is wrong: a wrong key is never returned.
-    `profile` is needed only if the enrollment used one that is not built in.
+    `profile` is needed only if the enrollment used one that is not built in. `guard` is needed
+    only for guarded helper data, and then each call costs a try, or raises a `GuardError`.
     """
     return match(
         helper,
@@ -49,6 +59,7 @@ def reproduce(
         passphrase=passphrase,
         profile=profile,
         context=context,
+        guard=guard,
     ).keys
 
 
@@ -60,25 +71,111 @@ def match(
     passphrase: str | None = "",
     profile: ProfileLike = None,
     context: Context = b"",
+    guard: Guardian | None = None,
 ) -> Match:
     """As `reproduce`, for a caller that goes on to change the helper data."""
-    opened = open_helper(helper, device_secret, context)
-    profile, secret = profile_of(opened, profile), passphrase_bytes(passphrase)
-    samples = samples_of(opened, profile, ink)
-    key, vectors = search(opened, profile, {i: s.features for i, s in samples.items()}, secret)
-    found = Match(
-        data=bytes(helper),
-        helper=opened,
-        profile=profile,
-        key=key,
-        notes=read_notes(opened, key),
-        passphrase=secret,
-        device_secret=device_secret,
-        context=context,
-        samples=samples,
-        proved=tuple(sorted(vectors)),
+    attempts = [Attempt(helper, ink, profile, context)]
+    return first_match(attempts, device_secret=device_secret, passphrase=passphrase, guard=guard)[1]
+
+
+class Attempt(NamedTuple):
+    """Helper data, and the ink to try on it."""
+
+    helper: bytes
+    ink: Inks
+    profile: ProfileLike = None
+    context: Context = b""
+
+    def __repr__(self) -> str:
+        return "<Attempt>"
+
+
+def first_match(
+    attempts: Sequence[Attempt],
+    *,
+    device_secret: bytes | None,
+    passphrase: str | None = "",
+    guard: Guardian | None = None,
+) -> tuple[int, Match]:
+    """The first attempt that opens, by index. Those under one guard together cost one try.
+
+    Ink that lacks one attempt's channels may open the next, so that error is raised only if no
+    attempt could be tried at all.
+    """
+    secret = passphrase_bytes(passphrase)
+    unopened: dict[int, Match] = {}
+    errors: list[BiokeyError] = []
+    for index, attempt in enumerate(attempts):
+        try:
+            unopened[index] = _unopened(attempt, device_secret, secret)
+        except BiokeyError as error:
+            errors.append(error)
+            continue
+        if not unopened[index].helper.guard:
+            with suppress(NoMatch):
+                return index, _opened_alone(unopened[index])
+    if not unopened:
+        raise errors[0]
+    links = {i: each.helper.guard for i, each in unopened.items() if each.helper.guard}
+    if not links:
+        raise NoMatch(_miss(secret))
+    return _opened_by_guard(checked_guard(guard), links, unopened, secret)
+
+
+def _unopened(attempt: Attempt, device_secret: bytes | None, passphrase: bytes) -> Match:
+    """A match in all but its key and notes."""
+    helper = open_helper(attempt.helper, device_secret, attempt.context)
+    profile = profile_of(helper, attempt.profile)
+    data, samples = bytes(attempt.helper), samples_of(helper, profile, attempt.ink)
+    return Match(
+        data,
+        helper,
+        profile,
+        b"",
+        Notes((), 0),
+        passphrase,
+        device_secret,
+        attempt.context,
+        samples,
     )
-    return noted(found, vectors)
+
+
+def _opened_alone(found: Match) -> Match:
+    features = {i: sample.features for i, sample in found.samples.items()}
+    key, vectors = search(found.helper, found.profile, features, found.passphrase)
+    notes = read_notes(found.helper, key)
+    return noted(replace(found, key=key, notes=notes, proved=tuple(sorted(vectors))), vectors)
+
+
+def _opened_by_guard(
+    guard: Guardian, links: Mapping[int, Link], unopened: Mapping[int, Match], passphrase: bytes
+) -> tuple[int, Match]:
+    if len({link.client_key for link in links.values()}) > 1:
+        raise InvalidArgument("one try cannot span two accounts at a guard")
+    samples = [(link, _expected(unopened[index])) for index, link in links.items()]
+    reply = guarded.ask(guard, samples, passphrase)
+    for (index, link), answers in zip(links.items(), reply.answers, strict=True):
+        found = unopened[index]
+        tried = (try_answer(found.helper, answer, passphrase) for answer in answers)
+        if opened := next(filter(None, tried), None):
+            key, proved = opened
+            ownership, success = guarded.ownership_of(found.helper, link, key), Success()
+            # The key is known, whatever becomes of the guard now. The next success clears this try.
+            with suppress(GuardError):
+                success = guard.confirm(ownership, reply.receipt)
+            helper = guarded.revealed(found.helper, ownership)
+            found = replace(found, helper=helper, key=key, notes=read_notes(helper, key))
+            return index, replace(found, proved=proved, guarded=Guarded(guard, ownership, success))
+    lacking = "" if all(reply.answers) else ", or is for a slot that the guard no longer holds"
+    raise reply.standing.miss(_miss(passphrase) + lacking)
+
+
+def _expected(found: Match) -> dict[int, Ints]:
+    return {i: found.profile.code.expected(each.features) for i, each in found.samples.items()}
+
+
+def _miss(passphrase: bytes) -> str:
+    return f"the handwriting {'or the passphrase ' if passphrase else ''}does not match"
 
 
 def noted(found: Match, vectors: Mapping[int, Ints]) -> Match:
@@ -100,7 +197,7 @@ def search(
         key = try_unlock(helper, vectors, passphrase)
         if key is not None:
             return key, vectors
-    raise NoMatch(f"the handwriting {'or the passphrase ' if passphrase else ''}does not match")
+    raise NoMatch(_miss(passphrase))
 
 
 def candidates(
@@ -111,8 +208,7 @@ def candidates(
         i: joint.Reading(matrix_of(helper.writings[i]), features[i], helper.writings[i].parity)
         for i in sorted(features)
     }
-    found = joint.decode(profile.code, readings, helper.require, helper.shared_parity)
-    return islice(found, CANDIDATES * min(2, len(features)))
+    return joint.candidates(profile.code, readings, helper.require, helper.shared_parity)
 
 
 def profile_of(helper: Helper, given: ProfileLike) -> Profile:
@@ -125,6 +221,8 @@ def profile_of(helper: Helper, given: ProfileLike) -> Profile:
     if (profile.name, profile.digest) != (name, helper.profile_digest):
         raise InvalidProfile(f"the helper data needs another profile, named {name!r}")
     profile = profile.using(helper.channels)
+    if helper.guard:  # Its grids are with the guard, which checks their sizes.
+        return profile
     size = len(profile.features.names)
     sizes = size, size, profile.code.parity_size(size)
     shared = joint.shared_size(profile.code, helper.require, len(helper.writings))

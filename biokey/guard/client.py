@@ -122,6 +122,12 @@ class Guard(Confidential):
         fields = [self._token, self._name.encode(), link.record, *keys, *record]
         self._call(owner_key(signer.secret), Operation.ADD, link.account, fields)
 
+    def ticket(self, owned: Ownership) -> bytes:
+        """No record's name ever returns, so a ticket needs no challenge: a replay does no harm."""
+        link, key = owned.link, owner_key(owned.secret)
+        request = signed_request(key, Operation.RETIRE, link.account, NO_ID, [link.record])
+        return framed(link.location.encode(), request)
+
     def update(self, owned: Ownership, record: SealedRecord, challenge: bytes) -> None:
         link, key = owned.link, owner_key(owned.secret)
         self._call(key, Operation.UPDATE, link.account, [link.record, *record], challenge or NO_ID)
@@ -169,11 +175,13 @@ class Guard(Confidential):
 
     def retirement(self, link: Link) -> bytes:
         """A ticket that `retire` redeems later, with no unlock, to delete this record."""
-        return retirement(Ownership(link, self._root()[0]))
+        return self.ticket(Ownership(link, self._root()[0]))
 
     def retire(self, ticket: bytes) -> None:
         """Delete a ticket's record, so that its helper data opens nothing. It may be repeated."""
-        self._send(_read_ticket(ticket)[1])
+        location, request = _read_ticket(ticket)
+        self._check_pin(location)
+        self._send(request)
 
     def lift(self) -> None:
         """End this account's lock or wait."""
@@ -203,14 +211,19 @@ class Guard(Confidential):
     # Requests
 
     def _continues(self, link: Link) -> bool:
-        """Whether a new record joins this link's account. An invitation opens another."""
-        return not self._token and link.location == self.location
+        """Whether a link is to this guard, so that a new record can join its account."""
+        if self._pin:
+            return parse_invitation(link.location)[0].pin == self._pin
+        return link.location == self.location
+
+    def _check_pin(self, location: str) -> None:
+        if parse_invitation(location)[0].pin != self._pin:
+            raise WrongGuard("the helper data is under another guard than the one that was given")
 
     def _versions(
         self, key: Ed25519PrivateKey, links: Sequence[Link]
     ) -> tuple[Answer, Sequence[bytes]]:
-        if parse_invitation(links[0].location)[0].pin != self._pin:
-            raise WrongGuard("the helper data is under another guard than the one that was given")
+        self._check_pin(links[0].location)
         records = b"".join(link.record for link in links)
         status = self._call(key, Operation.STATUS, links[0].account, [records])
         with self._reading():
@@ -275,13 +288,6 @@ class Guard(Confidential):
         return GuardUnreachable(
             f"the guard at {address} is busy with this machine's other requests"
         )
-
-
-def retirement(owned: Ownership) -> bytes:
-    """A record's retirement, signed ahead. No record's name returns, so a replay does no harm."""
-    link, key = owned.link, owner_key(owned.secret)
-    request = signed_request(key, Operation.RETIRE, link.account, NO_ID, [link.record])
-    return framed(link.location.encode(), request)
 
 
 def retire(ticket: bytes) -> None:

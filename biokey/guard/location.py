@@ -16,6 +16,7 @@ from biokey.errors import InvalidArgument, InvalidInvitation
 
 PINNED = "biokey-guard"
 TOKEN_SIZE = 16
+INVITATION_DAYS = 7  # Until an invitation that nobody has used expires.
 MAX_LOCATION = 1000  # Characters. Helper data stores it.
 
 _HOST = r"(?:[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?|\[[0-9A-Fa-f:.]+\])"

@@ -17,6 +17,8 @@ from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.profile import Code
 
 LIST_SIZE = 4
+# Each candidate costs one Argon2id call, so this is also the price of a failed unlock.
+CANDIDATES = 4
 
 
 class Reading(NamedTuple):
@@ -34,6 +36,17 @@ def shared_size(code: Code, require: int, count: int) -> int:
 def shared_parity(code: Code, require: int, vectors: Sequence[Ints]) -> bytes:
     size = shared_size(code, require, len(vectors))
     return _add_spares(code, bytes(size), vectors) if size else b""
+
+
+def candidate_count(samples: int) -> int:
+    return CANDIDATES * min(2, samples)
+
+
+def candidates(
+    code: Code, readings: Mapping[int, Reading], require: int, shared: bytes
+) -> Iterator[dict[int, Ints]]:
+    """The hash vectors that an unlock tries, in order."""
+    return islice(decode(code, readings, require, shared), candidate_count(len(readings)))
 
 
 def decode(

@@ -14,8 +14,8 @@ from biokey.analysis.audit.counting import Gaussian, guess_bits
 from biokey.analysis.audit.models import Guide
 from biokey.analysis.audit.search import search
 from biokey.arrays import Floats, Ints
-from biokey.extractor.reproduction import CANDIDATES
 from biokey.hashing.intervals import IntervalMatrix
+from biokey.hashing.joint import CANDIDATES
 from biokey.hashing.learned import CenteredIntervals
 from biokey.hashing.papers.code import ComponentCode
 from biokey.hashing.profile import Profile

@@ -1,0 +1,1 @@
+"""The guard's service. It needs the `guard` extra."""
