@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-import sys
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -153,7 +152,7 @@ class _OfferedKeys:
 
 def ask_passphrase(prompt: str) -> str:
     """Ask as ssh does: on the terminal if it is ours, or else through SSH_ASKPASS."""
-    if _is_in_foreground():
+    if terminal.is_in_foreground():
         return terminal.ask_line(prompt)
     if not (program := os.environ.get("SSH_ASKPASS")):
         raise BiokeyError(
@@ -165,15 +164,6 @@ def ask_passphrase(prompt: str) -> str:
     if asked.returncode:
         raise BiokeyError("cancelled")
     return streams.decode_text(asked.stdout, "the passphrase").rstrip("\r\n")
-
-
-def _is_in_foreground() -> bool:
-    """A background job that read from its terminal would be stopped."""
-    if sys.platform == "win32":
-        return True
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as screen:
-        return os.tcgetpgrp(screen.fileno()) == os.getpgrp()
-    return False
 
 
 def _log(line: str) -> None:

@@ -87,7 +87,9 @@ def sign_for_git(arguments: list[str]) -> int:
         os.environ.get(variable) or git.Config().get(name, "--type=path") or None
         for name, variable in _PLACES.items()
     )
-    with Access(keystore, device_secret, ask=ask_passphrase, announce=_announce) as access:
+    # git holds standard error back until the end, and the pad's address is needed before that.
+    access = Access(keystore, device_secret, ask=ask_passphrase, announce=terminal.say_directly)
+    with access:
         try:
             label = _label_of(given["-f"], access)
         except (BiokeyError, OSError) as cause:
@@ -122,12 +124,3 @@ def _sign(access: Access, label: str, namespace: str, file: str) -> None:
         signature = sshsig.sign(unlocked.keys.ed25519(label), io.BytesIO(payload), namespace)
         target.write(signature.encode())
     access.outcome = "Signed. git has the signature."
-
-
-def _announce(message: str) -> None:
-    """git holds standard error back until the end, and the pad's address is needed before that."""
-    try:
-        with open("/dev/tty", "w") as screen:
-            print(terminal.printable(message), file=screen)
-    except OSError:
-        terminal.say(message)

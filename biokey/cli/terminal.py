@@ -39,6 +39,15 @@ def say(text: str, end: str = "\n") -> None:
     control(printable(text) + end)
 
 
+def say_directly(text: str) -> None:
+    """Print a message on the terminal itself, if there is one, wherever standard error goes."""
+    try:
+        with open("/dev/tty", "w") as screen:
+            screen.write(printable(text) + "\n")
+    except OSError:
+        say(text)
+
+
 def control(codes: str) -> None:
     """Send the terminal control codes that are biokey's own."""
     sys.stderr.write(codes)
@@ -62,6 +71,17 @@ def private_screen() -> Iterator[None]:
 def can_ask() -> bool:
     """Whether there is a user to prompt, even if standard input carries data."""
     return sys.stderr.isatty()
+
+
+def is_in_foreground() -> bool:
+    """Whether the process has a terminal to read. A background job that tried would be stopped."""
+    if sys.platform == "win32":
+        return True
+    try:
+        with open("/dev/tty", "rb", buffering=0) as screen:
+            return os.tcgetpgrp(screen.fileno()) == os.getpgrp()
+    except OSError:
+        return False
 
 
 def interactive() -> bool:

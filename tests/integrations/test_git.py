@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pexpect
@@ -155,3 +156,12 @@ def test_what_the_pad_is_told():
         ("Updates", "refs/heads/a, refs/tags/b"),
     ]
     assert "cannot decode" in library.describe(b"anything")[1][0][1]
+
+
+def test_verifying_loads_no_command_line_and_names_a_missing_ssh_keygen(monkeypatch):
+    line = sys.executable, "-X", "importtime", "-m", "biokey", "-Y", "find-principals"
+    passed_on = tool(*line).err
+    assert "find-principals" in passed_on
+    assert "click" not in passed_on
+    monkeypatch.setenv("PATH", os.getcwd())
+    assert "needs OpenSSH's ssh-keygen" in tool(*line).err
