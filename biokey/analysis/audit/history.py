@@ -20,7 +20,7 @@ from biokey.arrays import Floats, Ints
 REPLAYED_COPIES = 4  # Spread over the history. Neighboring copies are nearly the same grid.
 # Steps share the drift of their sitting, so they tell less than independent ones would. The
 # attacker tries each of these weights on them.
-TEMPERS = (1.0, 0.3, 0.1, 0.03, 0.01)
+TEMPERS = (1.0, 0.2, 0.04)
 
 
 def cost(target: Target, guide: Guide, trail: Ints, known: Sequence[Ints], inks: Ints) -> float:
@@ -30,10 +30,14 @@ def cost(target: Target, guide: Guide, trail: Ints, known: Sequence[Ints], inks:
     features of the ink at hand.
     """
     moves = trail - trail[0]
-    # Any copy can be attacked in place of the first, and a later one may be more usual.
-    likeliest = moves[guide.model.log_volume(target.center + moves).argmin()]
-    shifted = guide.model._replace(mean=guide.model.mean - likeliest)
-    models = [shifted, *_informed(guide.model, trail, known), *_informed(shifted, trail, known)]
+    # The last copy can be attacked in place of the first, and its center is often more usual.
+    shifted = guide.model._replace(mean=guide.model.mean - moves[-1])
+    models = [
+        guide.model,
+        shifted,
+        *_informed(guide.model, trail, known),
+        *_informed(shifted, trail, known),
+    ]
     best = min(models, key=lambda model: model.log_volume(target.center[None])[0])
     costs = [target.guess([Guide(best, guide.turns)]).bits]
     for move in moves[:: -len(moves) // REPLAYED_COPIES]:
