@@ -9,7 +9,8 @@ from biokey.analysis.audit.attacks import BLIND, SEEN
 from biokey.analysis.audit.run import SHARE
 from biokey.analysis.evaluate.tables import plain, preamble
 from biokey.analysis.rates import percent, rate_cell
-from biokey.analysis.report.page import Table, page, paragraph
+from biokey.analysis.report import charts
+from biokey.analysis.report.page import Table, page, paragraph, terms
 
 _PERCENTILES = {"min": "least", "p10": "10th", "median": "median", "p90": "90th", "max": "most"}
 _PAIRS = {
@@ -17,6 +18,19 @@ _PAIRS = {
     "own_widths": "Fresh grid, each its own width",
     "widths_20_percent_apart": "Fresh grid, widths 20% apart",
     "widths_alone": "By the widths alone",
+}
+_TERMS = {
+    "Enrollment": "A key made from one writer's first samples. Each is attacked by itself.",
+    "Guess": "One candidate for the key, tested through the slow password hash Argon2id.",
+    "Bits": "The base 2 logarithm of the guesses: 20 bits are a million. More is safer.",
+    "Claim": "The bits that biokey promises for an enrollment, called handwriting_bits.",
+    "Holds": "A claim holds if no attack by someone who never saw the writing is cheaper.",
+    "Computed": "The guesses were counted from a model of handwriting, as too many to make.",
+    "Hill-climbing": "Bending ink at random, and keeping each change that fits the key better.",
+    "Grid": "The stored intervals that turn measurements of ink into whole numbers.",
+    "Past copy": "The stored data as it was before an unlock moved the grid toward the hand.",
+    "Linking": "Telling that two enrollments are of one writing, without opening either.",
+    "10th, median, 90th": "The value that a tenth, half or nine tenths of enrollments fall below.",
 }
 
 
@@ -59,7 +73,9 @@ def _tables(results: Mapping[str, Any]) -> list[Table]:
         "Lost to every past copy that learned": results["learning_loss_bits"],
         "Real search less computed count": results["search_check"]["real_less_computed_bits"],
     }
-    tables = [Table("Bits", ["", *percentiles], [[k, *_cells(v)] for k, v in spreads.items()])]
+    rows = [[label, *_cells(bits)] for label, bits in spreads.items()]
+    reading = "Attacks should cost more than is claimed, and the losses and differences be near 0."
+    tables = [Table("Bits", ["", *percentiles], rows, reading)]
     header = ["", "first guess", f"within 2^{results['search_bits']}", *percentiles[1:4]]
     for caption, labels in (("never seen", BLIND), ("seen", SEEN)):
         rows = [
@@ -68,7 +84,8 @@ def _tables(results: Mapping[str, Any]) -> list[Table]:
             if (a := results["attacks"].get(name))
         ]
         caption = f"Attacks on a writing that the attacker has {caption} (bits where they succeed)"
-        tables.append(Table(caption, header, rows))
+        reading = "The share of enrollments opened, where lower is safer, then the bits it took."
+        tables.append(Table(caption, header, rows, reading))
     linking = [
         [_PAIRS[name], percent(link["equal_error_rate"]), rate_cell(link["picked_out"])]
         for name, link in results["linking"].items()
@@ -84,8 +101,15 @@ def _tables(results: Mapping[str, Any]) -> list[Table]:
         if len(results["kinds"]) > 1
     ]
     tables += [
-        Table("Linking two enrollments", ["", "equal error", "picked out of all writers"], linking),
-        Table("Bits lost by combining two enrollments", ["", *percentiles], losses),
+        Table(
+            "Linking two enrollments",
+            ["", "equal error", "picked out of all writers"],
+            linking,
+            "An equal error of 50% is chance, and 0% means that they can always be linked.",
+        ),
+        Table(
+            "Bits lost by combining two enrollments", ["", *percentiles], losses, "Lower is safer."
+        ),
         Table("By kind of writing", ["", "median claim", "median attack", "claim holds"], kinds),
     ]
     return [table for table in tables if table.rows]
@@ -96,8 +120,6 @@ def as_text(results: Mapping[str, Any]) -> str:
 
 
 def as_page(results: Mapping[str, Any]) -> str:
-    from biokey.analysis.report import charts
-
     enrollments = results["enrollments"]
     claims = [each["handwriting_bits"] for each in enrollments]
     costs = [each["cheapest_attack_bits"] for each in enrollments]
@@ -110,18 +132,29 @@ def as_page(results: Mapping[str, Any]) -> str:
     blocks = [
         *map(paragraph, _sentences(results)),
         charts.distribution(
-            "Guesses beside the claims", {"claim": claims, "attack": costs}, "bits"
+            "Guesses beside the claims",
+            {"claim": claims, "attack": costs},
+            "bits",
+            reading="The share of enrollments at or below each figure. Further right is safer.",
         ),
         charts.scatter(
             "Each enrollment: the claim holds on and above the diagonal",
             {"enrollment": (claims, costs)},
             "handwriting_bits",
             "cheapest attack (bits)",
+            reading="A point below the diagonal is an enrollment that claims too much.",
         ),
         *(table.html() for table in _tables(results)),
-        charts.distribution("Guesses for one writing, by model", computed, "bits"),
+        charts.distribution(
+            "Guesses for one writing, by model",
+            computed,
+            "bits",
+            reading="The curve that lies furthest left is the best attack.",
+        ),
     ]
     if both := results["search_check"]["computed_and_real_bits"]:
         points = {"search": ([pair[0] for pair in both], [pair[1] for pair in both])}
-        blocks.append(charts.scatter("The count, checked", points, "computed bits", "real bits"))
-    return page(f"Audit on {results['corpus']}", blocks)
+        reading = "Points near the diagonal mean that the computed counts are right."
+        axes = "computed bits", "real bits"
+        blocks.append(charts.scatter("The count, checked", points, *axes, reading=reading))
+    return page(f"Audit on {results['corpus']}", [*blocks, terms(_TERMS)])
