@@ -168,7 +168,7 @@ class Tab:
         call = f"({function})(...{json.dumps(arguments)})"
         answer = self.browser.call(
             "script.evaluate",
-            expression=f"(async () => JSON.stringify(await {call} ?? null))()",
+            expression=f"(async () => JSON.stringify(await {call}) ?? 'null')()",
             target={"context": self.context},
             awaitPromise=True,
         )

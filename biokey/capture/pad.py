@@ -12,7 +12,7 @@ from biokey.capture.server import Server
 from biokey.errors import BiokeyError, InvalidArgument, InvalidInk
 from biokey.ink.limits import MAX_POINTS
 from biokey.ink.model import Ink
-from biokey.ink.read import read_ink
+from biokey.ink.read import parse_ink
 
 TIMEOUT = 300.0  # Seconds, for each step.
 
@@ -97,7 +97,7 @@ class Pad:
             if action != "submit":
                 return action
             try:
-                return read_ink(body)
+                return parse_ink(body)
             except InvalidInk as error:
                 prompt = prompt._replace(note=write_again(error))
 

@@ -10,7 +10,7 @@ from biokey.hashing.figures import HARDWARE, measured, time_to_break
 
 PACE = "Write at your usual pace. Size and position do not matter."
 SAME_EACH_TIME = "Write the same thing each time, at your usual pace."
-SECRET_IS_BEST = "Secret words protect far more than a signature that others have seen."
+KEEP_IT_SECRET = "Keep it to yourself: what others have seen you write protects far less."
 TOO_EARLY = "After several misses the guard makes you wait, so that try was not judged."
 TERMS = (
     "The keystore is the file that holds your keys, locked. The device secret is a random key that "
@@ -30,7 +30,8 @@ def enrolling_prompt(name: str, writings: Sequence[str]) -> Prompt:
         heading and DEFAULT_WRITING in name
     ):  # The user chose a signature, and needs no advice on it.
         return Prompt(heading, SAME_EACH_TIME)
-    return Prompt(heading or "Write a few secret words", f"{SECRET_IS_BEST} {SAME_EACH_TIME}")
+    heading = heading or "Write secret words, or draw"
+    return Prompt(heading, f"{SAME_EACH_TIME} {KEEP_IT_SECRET}")
 
 
 def test_prompt(name: str, writings: Sequence[str]) -> Prompt:
