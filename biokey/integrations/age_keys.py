@@ -17,6 +17,8 @@ class PluginIdentity(NamedTuple):
 
 def recipient(public: bytes) -> str:
     """The ordinary `age1...` recipient."""
+    if not isinstance(public, bytes) or len(public) != 32:
+        raise InvalidArgument("expected the 32 raw bytes of an X25519 public key")
     return _encode("age", public)
 
 

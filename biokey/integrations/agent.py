@@ -105,7 +105,7 @@ class Agent:
                     break
             theirs.result()
         try:
-            keys = {ssh.blob(k.public_key().public_bytes_raw()): k for k in self._unlock(facts)}
+            keys = {ssh.blob(ssh.public_half(key)): key for key in self._unlock(facts)}
         except BaseException as error:
             with self._mutex:
                 self._unlocking = None

@@ -3,6 +3,8 @@
 import re
 from base64 import b64decode, b64encode
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from biokey.errors import InvalidArgument
 
 # SSH's "string" is the same 4-byte length and bytes that biokey frames its own fields with.
@@ -17,7 +19,15 @@ _LINE = re.compile(
 
 
 def blob(public: bytes) -> bytes:
+    if not isinstance(public, bytes) or len(public) != 32:
+        raise InvalidArgument("expected the 32 raw bytes of an Ed25519 public key")
     return framed(ED25519, public)
+
+
+def public_half(key: Ed25519PrivateKey) -> bytes:
+    if not isinstance(key, Ed25519PrivateKey):
+        raise InvalidArgument(f"expected an Ed25519 private key, not {type(key).__name__}")
+    return key.public_key().public_bytes_raw()
 
 
 def public_line(public: bytes) -> str:

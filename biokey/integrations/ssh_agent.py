@@ -73,7 +73,7 @@ def add_key(
     """
     constraints = b"" if lifetime is None else _LIFETIME + _bounded(lifetime).to_bytes(4)
     constraints += _CONFIRM if confirm else b""
-    public = key.public_key().public_bytes_raw()
+    public = ssh.public_half(key)
     fields = ssh.blob(public) + framed(key.private_bytes_raw() + public, comment.encode())
     request = (Message.ADD_CONSTRAINED if constraints else Message.ADD) + fields + constraints
     with connect(path) as agent, agent.makefile("rb") as replies:

@@ -52,9 +52,10 @@ def digest(message: BinaryIO, hash_name: str = "sha512") -> bytes:
 
 def sign_digest(key: Ed25519PrivateKey, sha512: bytes, namespace: str = "file") -> str:
     """Sign a message that `digest` has read already."""
+    signer = ssh.blob(ssh.public_half(key))
     context = (encode_namespace(namespace), b"", b"sha512")
     value = framed(ssh.ED25519, key.sign(MAGIC + framed(*context, sha512)))
-    body = _HEADER + framed(ssh.blob(key.public_key().public_bytes_raw()), *context, value)
+    body = _HEADER + framed(signer, *context, value)
     return formats.pem("SSH SIGNATURE", body, width=70)
 
 

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 from pathlib import Path
@@ -8,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed448
 
 from biokey import InvalidArgument
-from biokey.integrations import formats
+from biokey.integrations import age, age_keys, formats, sshsig
 from tests.integrations.conftest import tool
 
 
@@ -116,3 +117,20 @@ def test_commands_without_handwriting_never_load_numpy(cli, ink):
         assert result.text
         assert "biokey.keystore" in result.err
         assert "numpy" not in result.err
+
+
+def test_ssh_and_age_say_which_key_they_wanted(keys):
+    key, text = keys.ed25519("a"), io.BytesIO()
+    signature = sshsig.sign(key, text)
+    sealed = io.BytesIO()
+    age.encrypt(text, sealed, [age_keys.recipient(keys.public_bytes("x25519", "a"))])
+    for call, wanted in [
+        (lambda: sshsig.sign(keys.p256("a"), text), "Ed25519 private key"),
+        (lambda: sshsig.verify(signature, text, [key.public_key()]), "32 raw bytes"),
+        (lambda: sshsig.verify(signature.encode(), text, []), "is text"),
+        (lambda: age_keys.recipient(keys.x25519("a").public_key()), "32 raw bytes"),
+        (lambda: age.encrypt(text, text, "age1"), "a list"),
+        (lambda: age.decrypt(io.BytesIO(sealed.getvalue()), text, keys.p256("a")), "X25519 or"),
+    ]:
+        with pytest.raises(InvalidArgument, match=wanted):
+            call()
