@@ -15,6 +15,7 @@ from biokey.extractor.strength import Settings, Strength
 from biokey.hashing.figures import HARDWARE, measured, time_to_break
 from biokey.ink.synthetic import SyntheticWriter
 from tests.browser import until
+from tests.guard.servers import running
 
 SECRET = bytes(range(32))
 OWNER, STRANGER = SyntheticWriter(1), SyntheticWriter(2)
@@ -191,58 +192,78 @@ def test_a_mistyped_passphrase_is_retyped_without_writing_again(tab):
     assert result.result().symmetric("a") == enrollment.keys.symmetric("a")
 
 
-def failing(*errors):
-    """An attempt that raises each error in turn, and then succeeds."""
-    left = list(errors)
-
-    def attempt(ink):
-        if left:
-            raise left.pop(0)
-
-    return attempt
+@pytest.fixture
+def guarded(tmp_path):
+    """A real guard that waits after two misses and locks after four, and an unlock through it."""
+    with running(tmp_path / "guard", "--wait-after=2", "--wait=3", "--lock-after=4") as server:
+        guard = server.guard()
+        yield server, partial(check, build(OWNER.samples(6), guard=guard), guard=guard)
 
 
-def test_a_guards_tries_and_waits_are_shown(tab):
-    attempt = failing(
-        NoMatch("no match", 5), NoMatch("no match", 1, 4.0), GuardWaiting("wait", 0.5)
-    )
-    result = tab.start(lambda pad: unlock_on_pad(pad, attempt, tries_left=6))
-    assert "6 tries are left" in tab.text("note")
-    tab.submit(OWNER.sample(0))
-    assert "5 tries are left" in tab.text("note")
-    tab.write(OWNER.sample(0))
-    started = time.monotonic()
-    tab.press("submit")
-    assert "1 try is left" in tab.text("note")
+def test_a_guards_tries_and_waits_are_shown(tab, guarded):
+    result = tab.start(lambda pad: unlock_on_pad(pad, guarded[1], tries_left=4))
+    assert "4 tries are left" in tab.text("note")
+    tab.submit(STRANGER.sample(0))
+    assert "3 tries are left" in tab.text("note")
+    tab.submit(STRANGER.sample(1))
+    assert "2 tries are left" in tab.text("note")
     assert tab.text("submit").startswith("Wait")
-    for _ in range(2):
-        tab.write(OWNER.sample(0))
-        tab.wait_for("#submit:enabled")
-        assert time.monotonic() - started > 3.9
-        note = tab.text("note")
-        tab.press("submit")
-    assert "not judged" in note
-    assert "match" not in note
-    assert result.result() is None
+    tab.write(OWNER.sample(0))
+    tab.wait_for("#submit:enabled")
+    tab.press("submit")  # Any earlier, and the guard would refuse it.
+    assert tab.ending()[0] == "done"
+    result.result()
+
+
+def test_a_try_during_a_wait_that_began_elsewhere_is_no_miss(tab):
+    def attempt(ink):
+        raise GuardWaiting("not yet", 30)
+
+    result = tab.start(lambda pad: unlock_on_pad(pad, attempt))
+    tab.submit(OWNER.sample(0))
+    assert "not judged" in tab.text("note")
+    assert "match" not in tab.text("note")
+    time.sleep(1)
+    tab.open(tab.value("location.href"))
+    tab.write(OWNER.sample(0))
+    assert tab.has("#submit:disabled")
+    assert 0 < int(tab.text("submit").split()[1]) < 30  # A reload does not start it afresh.
+    tab.discard("cancel")
+    assert isinstance(result.exception(), Cancelled)
+
+
+def test_a_guard_that_is_down_is_not_called_wrong_handwriting(tab, guarded):
+    server, attempt = guarded
+    result = tab.start(lambda pad: unlock_on_pad(pad, attempt))
+    tab.submit(STRANGER.sample(0))
+    server.kill()
+    tab.submit(OWNER.sample(0))
+    assert isinstance(result.exception(), GuardUnreachable)
+    outcome, text = tab.ending()
+    assert outcome == "stopped"
+    assert server.address in text
+    assert "match" not in text
 
 
 @pytest.mark.parametrize(
     "error",
     [
-        GuardUnreachable("the guard is down"),
         WrongGuard("the guard has another certificate"),
         GuardLocked("the guard has locked"),
-        NoMatch("no match, and the guard has now locked", 0),
+        NoMatch("that was the last try", 0),
     ],
 )
 def test_a_guards_refusal_ends_the_pad_in_its_own_words(tab, error):
-    result = tab.start(lambda pad: unlock_on_pad(pad, failing(NoMatch("no match", 9), error)))
-    tab.submit(OWNER.sample(0), OWNER.sample(1))
+    def attempt(ink):
+        raise error
+
+    result = tab.start(lambda pad: unlock_on_pad(pad, attempt))
+    tab.submit(OWNER.sample(0))
     assert result.exception() is error
     outcome, text = tab.ending()
     assert outcome == "stopped"
     assert str(error) in text.lower()
-    assert "did not match" not in text
+    assert "match" not in text
 
 
 def test_the_strength_screen_gives_the_slots_own_figures():
