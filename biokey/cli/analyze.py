@@ -4,7 +4,6 @@ from typing import Any, cast
 
 import click
 
-from biokey.analysis.corpus import load_corpus
 from biokey.analysis.features.analyze import analyze
 from biokey.analysis.report.features import analysis_page, analysis_text
 from biokey.cli import options, streams
@@ -85,7 +84,7 @@ def analyze_command(
             "--select, --estimate-tolerances, --writer and --errors need --save-profile FILE"
         )
     with work.runner() as runner:
-        writers = load_corpus(corpus, runner)
+        writers = work.load(corpus, runner)
         analysis = analyze(writers, loaded, **measuring, kinds=kinds or None, runner=runner)
     if save_profile:
         saved = variant(

@@ -23,5 +23,7 @@ from biokey.cli.research import Publication, Work
 def audit_command(publication: Publication, work: Work, search_bits: int, **setting: Any) -> None:
     """Attack enrollments, and set the cost beside the claims."""
     with work.runner() as runner:
-        results = audit(*read_setting(runner, **setting), search_bits=search_bits, runner=runner)
+        results = audit(
+            *read_setting(work, runner, **setting), search_bits=search_bits, runner=runner
+        )
     publication.publish(results, lambda: as_text(results), lambda: as_page(results))

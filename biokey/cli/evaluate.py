@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from biokey.analysis.corpus import Corpus, load_corpus
+from biokey.analysis.corpus import Corpus
 from biokey.analysis.evaluate.protocol import CrossValidation, Protocol
 from biokey.analysis.evaluate.run import WIDTHS, evaluate
 from biokey.analysis.evaluate.tables import as_page, as_text
@@ -62,7 +62,7 @@ def evaluate_command(
     """Measure recovery and false accepts on a corpus."""
     with work.runner() as runner:
         results = evaluate(
-            *read_setting(runner, **setting),
+            *read_setting(work, runner, **setting),
             widths=WIDTHS if curve else (),
             impostors=impostors,
             runner=runner,
@@ -71,6 +71,7 @@ def evaluate_command(
 
 
 def read_setting(
+    work: Work,
     runner: Runner,
     corpus: str,
     profile: str | None,
@@ -81,10 +82,10 @@ def read_setting(
     protocol = Protocol(**enrolling)
     if not (folds or train):
         loaded = load_profile(profile)
-        return load_corpus(corpus, runner), loaded, protocol
+        return work.load(corpus, runner), loaded, protocol
     if profile:
         raise InvalidArgument("--folds and --train make their own profiles: leave out --profile")
     training = train or (corpus,)
-    corpora = {path: load_corpus(path, runner) for path in dict.fromkeys([corpus, *training])}
+    corpora = {path: work.load(path, runner) for path in dict.fromkeys([corpus, *training])}
     source = CrossValidation([corpora[path] for path in training], folds or CrossValidation.folds)
     return corpora[corpus], source, protocol

@@ -2,7 +2,6 @@
 
 import click
 
-from biokey.analysis.corpus import load_corpus
 from biokey.analysis.fusion.protocol import fuse
 from biokey.analysis.report.fusion import fusion_page, fusion_text
 from biokey.cli import options
@@ -25,7 +24,7 @@ def fuse_command(
     """Equal error rates of distances and their fusion."""
     loaded = None if profile is None else load_profile(profile)
     with work.runner() as runner:
-        writers = load_corpus(corpus, runner)
+        writers = work.load(corpus, runner)
         results = fuse(writers, loaded, tolerance=tolerance, kinds=kinds or None, runner=runner)
     publication.publish(
         results.as_json(), lambda: fusion_text(results), lambda: fusion_page(results)

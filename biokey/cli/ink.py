@@ -26,6 +26,7 @@ _ink_options = options.stack(
         help="the unit of the file's time stamps",
     ),
     click.option("--y-axis", type=click.Choice(["up", "down"]), help="where y points in the file"),
+    options.svc_order,
 )
 
 

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 import click
 
+from biokey.analysis.corpus import Corpus, load_corpus
 from biokey.analysis.parallel import Runner, cores, process_pool
 from biokey.analysis.report.charts import load_matplotlib
 from biokey.cli import options, streams, terminal
@@ -14,10 +16,14 @@ from biokey.cli import options, streams, terminal
 
 @dataclass
 class Work:
-    """How the work is run."""
+    """How corpora are read, and how the work is run."""
 
     jobs: int | None
     quiet: bool
+    svc_order: Literal["xy", "yx"] | None
+
+    def load(self, corpus: str, runner: Runner) -> Corpus:
+        return load_corpus(corpus, runner, svc_order=self.svc_order)
 
     @contextmanager
     def runner(self) -> Iterator[Runner]:
@@ -59,6 +65,7 @@ work_options = options.bundle(
         "--jobs", type=options.POSITIVE, metavar="N", help="processes (default: one per core)"
     ),
     click.option("--quiet", is_flag=True, help="show no progress"),
+    options.svc_order,
 )
 
 # These give a command the arguments `corpus`, `kinds`, `publication` and `work`.

@@ -2,7 +2,6 @@
 
 import click
 
-from biokey.analysis.corpus import load_corpus
 from biokey.analysis.train import train
 from biokey.cli import options, streams
 from biokey.cli.research import Work, work_options
@@ -34,7 +33,7 @@ def train_command(
     output = output or f"{name}.profile"
     streams.check_output(output)
     with work.runner() as runner:
-        loaded = [load_corpus(path, runner) for path in corpora]
+        loaded = [work.load(path, runner) for path in corpora]
         profile = train(loaded, seed=seed, name=name, runner=runner)
     streams.write_output(output, dumps(profile))
     if output != "-":

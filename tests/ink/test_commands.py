@@ -58,3 +58,19 @@ def test_show_needs_no_time_and_draws_dots(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert not out
     assert "no time channel" in err
+
+
+def test_y_before_x(sample, capsys):
+    assert main(["convert", str(sample), "--svc-order", "yx"]) == 0
+    x, y, *_ = json.loads(capsys.readouterr().out)["strokes"][0][0]
+    assert [-y, -x] == files.scribble()[0][0, :2].tolist()
+
+
+@pytest.mark.parametrize("command", ["evaluate", "audit", "analyze", "fuse", "train"])
+def test_the_order_reaches_a_corpus(command, tmp_path, monkeypatch, capsys):
+    # Its one file has a value out of range in the first column, and the error names that column.
+    (tmp_path / "corpus" / "ann").mkdir(parents=True)
+    (tmp_path / "corpus" / "ann" / "1.svc").write_text("2\n1e99 2 0 1\n3 4 10 1\n")
+    monkeypatch.chdir(tmp_path)
+    assert main([command, "corpus", "--jobs", "1", "--svc-order", "yx"]) == 2
+    assert "the y of point 1" in capsys.readouterr().err
