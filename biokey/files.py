@@ -5,13 +5,23 @@ from __future__ import annotations
 import errno
 import os
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from biokey.errors import BiokeyError
 
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
+
 StrPath = str | os.PathLike[str]
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LOCK_POLL = 0.005  # Seconds between two tries at a lock.
 
 
 def refuse_existing(path: StrPath) -> None:
@@ -57,7 +67,8 @@ def private_output(
             os.fsync(file.fileno())
         (os.replace if replace else _rename_to_new)(staged, target)
     except OSError as error:
-        if error.filename == staged or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        # A failed write names no file. One that names another file is not this one's fault.
+        if error.filename == staged or (error.filename is None and error.errno in _NO_ROOM):
             error.filename = os.fspath(path)
         raise
     finally:
@@ -86,10 +97,14 @@ def discard(path: StrPath) -> None:
 
 def make_folder(folder: str) -> None:
     """Make a folder and its missing parents, privately and durably."""
+    folder = os.path.abspath(folder)
     if not os.path.isdir(folder):
-        make_folder(os.path.dirname(folder))
+        parent = os.path.dirname(folder)
+        if parent == folder:
+            raise FileNotFoundError(errno.ENOENT, "No such drive", folder)
+        make_folder(parent)
         os.makedirs(folder, 0o700, exist_ok=True)
-        sync_folder(os.path.dirname(folder))
+        sync_folder(parent)
 
 
 def sync_folder(folder: str) -> None:
@@ -102,21 +117,47 @@ def sync_folder(folder: str) -> None:
             os.close(descriptor)
 
 
+class _HeldLocks(threading.local):
+    def __init__(self) -> None:
+        self.folders: set[str] = set()
+
+
+_held = _HeldLocks()
+
+
 @contextmanager
-def lock_folder(folder: str) -> Iterator[None]:
-    """Wait for other writers. The system frees the lock when its holder dies."""
+def lock_folder(folder: str, patience: float = float("inf")) -> Iterator[None]:
+    """Wait up to `patience` seconds for other writers. A thread may take its own lock again.
+
+    The system frees the lock when its holder dies.
+    """
+    folder = os.path.realpath(folder)
+    if folder in _held.folders:
+        yield
+        return
     if sys.platform == "win32":
-        import msvcrt
-
-        with open(os.path.join(folder, ".biokey.lock"), "wb") as file:
-            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
-            yield
+        descriptor = os.open(os.path.join(folder, ".biokey.lock"), os.O_CREAT | os.O_WRONLY)
     else:
-        import fcntl
-
         descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+    try:
+        deadline = time.monotonic() + patience
+        while not _try_lock(descriptor):
+            if time.monotonic() > deadline:
+                raise TimeoutError(errno.ETIMEDOUT, "Another process is writing here", folder)
+            time.sleep(_LOCK_POLL)
+        _held.folders.add(folder)
+        yield
+    finally:
+        _held.folders.discard(folder)
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):  # As POSIX and Windows report a lock that is taken.
+        return False
+    return True

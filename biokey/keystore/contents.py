@@ -1,35 +1,45 @@
-"""What the index and the vault hold, and their encoding. docs/spec-keystore.md defines both."""
+"""What the parts of a keystore hold, and how each is encoded. docs/spec.md defines the bytes."""
 
 from __future__ import annotations
 
-import re
+import os
 import struct
-import unicodedata
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from biokey.errors import InvalidArgument
-from biokey.extractor.primitives import framed, sha256
-from biokey.extractor.strength import Strength
-from biokey.keystore.errors import InvalidKeystore
-from biokey.keystore.format import BOX_OVERHEAD, DEFAULT_LABEL
+from biokey.extractor.primitives import (
+    BOX_OVERHEAD,
+    KEY_SIZE,
+    Confidential,
+    Malformed,
+    framed,
+    record,
+    stored_name,
+    table,
+)
+from biokey.extractor.strength import MAX_BITS, Strength
 
+ID_SIZE = 16  # Of a fingerprint, a root id and a device id.
 MAX_SLOTS = 16
-MAX_RETIRED = 64
-MAX_PUBLIC_KEYS = 4096
-MAX_PUBLIC_KEY = 8192  # Room for ML-DSA.
-MAX_SECRETS = 100_000
 MAX_SECRET = 2**20
-MAX_NAME = 1024  # Bytes of UTF-8.
-DEFAULT_KEYS = (("ed25519", DEFAULT_LABEL), ("x25519", DEFAULT_LABEL))
+MAX_PUBLIC_KEY = 8192  # Room for ML-DSA.
+# What a reader accepts in one table. It is far more than a user may add (see `changes`), so that
+# a full keystore can still take in a backup's secrets, or the phrase of an earlier root.
+MAX_ROWS = 1_000_000
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _CLAIM = struct.Struct(">dd")
+_PASSPHRASE, _NO_LEARNING = 1, 2  # The bits of the index's flags.
 
 
-class Slot(NamedTuple):
-    """One way in. `profile` is a custom profile's file, or empty for a built-in one."""
+@dataclass(frozen=True, repr=False)
+class Slot(Confidential):
+    """One way in. `profile` is a custom profile's file, or empty for a built-in one.
+
+    Learning changes `helper` alone. Any other rewrite gives a new `wrapped_root`.
+    """
 
     name: str
     helper: bytes
@@ -37,156 +47,215 @@ class Slot(NamedTuple):
     wrapped_root: bytes
 
 
-class Retired(NamedTuple):
-    """A slot that copies of the file made under `device_id` may still hold."""
-
-    device_id: bytes
-    claim: Strength
-    helper: bytes
-
-
-class Index(NamedTuple):
-    """What the device secret opens. Helpers are sealed under `helper_key`, which never changes."""
+@dataclass(frozen=True, repr=False)
+class Index(Confidential):
+    """What a locked keystore shows. The slots' helper data is sealed under `helper_key`."""
 
     helper_key: bytes
     has_passphrase: bool
+    learns: bool
     slots: tuple[Slot, ...]
     public_keys: Mapping[tuple[str, str], bytes]
-    secret_names: frozenset[str]
+    public_data: Mapping[str, bytes]
+    name_table: bytes  # Kept encoded, so that an unlock does not pay for 100,000 names.
 
-    def __repr__(self) -> str:
-        return "<Index>"
-
-
-class Vault(NamedTuple):
-    """What the root opens. `claims` has one entry for each slot, in order."""
-
-    claims: tuple[Strength, ...]
-    retired: tuple[Retired, ...]
-    secrets: Mapping[str, bytes]
-
-    def __repr__(self) -> str:
-        return "<Vault>"
-
-    def strength(self, device_id: bytes) -> Strength:
-        """The weakest of every slot that this device secret opens, in this file or an old copy."""
-        claims = [*self.claims, *(old.claim for old in self.retired if old.device_id == device_id)]
-        return Strength(
-            min(claim.handwriting_bits for claim in claims),
-            min(claim.passphrase_bits for claim in claims),
-        )
+    @cached_property
+    def secret_names(self) -> frozenset[str]:
+        return frozenset(stored_name(name) for (name,) in sorted_rows(self.name_table, 1, 1))
 
 
-def clean_name(name: str, what: str) -> str:
-    """A name in normal form, safe to print on a terminal."""
-    name = unicodedata.normalize("NFC", name)
-    if not _is_name(name):
-        raise InvalidArgument(
-            f"a {what} has 1 to {MAX_NAME} bytes of text, without control characters"
-        )
-    return name
+@dataclass(frozen=True, repr=False)
+class EarlierSlot(Confidential):
+    """Helper data that exists elsewhere: in old copies of the file, or on another machine.
+
+    Two grids over one writing leak together, so a new enrollment is shown all of these.
+    """
+
+    helper_key: bytes
+    helper: bytes
+    profile: bytes
 
 
-def _is_name(name: str) -> bool:
-    try:
-        return 0 < len(name.encode()) <= MAX_NAME and not _CONTROL.search(name)
-    except UnicodeEncodeError:
-        return False
+@dataclass(frozen=True, repr=False)
+class Vault(Confidential):
+    """What the root opens, and an unlock leaves untouched."""
+
+    secrets: Mapping[str, bytes] = field(default_factory=dict)
+    earlier_slots: tuple[EarlierSlot, ...] = ()
+
+
+class SecretReference(NamedTuple):
+    """Names a device secret, and where it was last seen: a file's path, or a kind of place."""
+
+    root_id: bytes
+    device_id: bytes
+    place: str
+
+
+class OldCopies(NamedTuple):
+    """The least that any old copy of the file under one device secret claims."""
+
+    secret: SecretReference
+    claim: Strength
+
+
+@dataclass(frozen=True, repr=False)
+class Ledger(Confidential):
+    """The claims, which stay under the root: in the clear they would filter a thief's guesses."""
+
+    claims: tuple[Strength, ...]  # One for each slot, in order.
+    old_copies: tuple[OldCopies, ...] = ()
+    guard_tickets: tuple[bytes, ...] = ()  # Requests that a guard has yet to be given.
+
+
+class ReplacedSecret(NamedTuple):
+    """A device secret that a rotation has replaced since the last unlock."""
+
+    secret: SecretReference
+    delete: bool
+
+
+UNLIMITED = Strength(MAX_BITS, MAX_BITS)
+NOTHING = Strength(0.0, 0.0)
+
+
+def weakest(claims: Iterable[Strength]) -> Strength:
+    every = [UNLIMITED, *claims]
+    return Strength(min(c.handwriting_bits for c in every), min(c.passphrase_bits for c in every))
 
 
 def encode_index(index: Index) -> bytes:
-    keys = sorted(index.public_keys.items())
+    flags = _PASSPHRASE * index.has_passphrase + _NO_LEARNING * (not index.learns)
     return framed(
         index.helper_key,
-        bytes([index.has_passphrase]),
+        bytes([flags]),
         _table((s.name.encode(), s.helper, s.profile, s.wrapped_root) for s in index.slots),
-        _table((kind.encode(), label.encode(), key) for (kind, label), key in keys),
-        _table((name.encode(),) for name in sorted(index.secret_names)),
+        encode_public_keys(index.public_keys),
+        encode_named(index.public_data),
+        index.name_table,
     )
 
 
 def decode_index(data: bytes) -> Index:
-    helper_key, flags, slot_table, key_table, name_table = _record(data, 5)
-    _require(len(helper_key) == 32 and flags in (b"\0", b"\1"), "the index's first fields")
-    slots = tuple(Slot(_name(name), *rest) for name, *rest in _rows(slot_table, 4, MAX_SLOTS))
-    _require(0 < len(slots) == len({slot.name for slot in slots}), "the slots' names")
-    _require(all(len(slot.wrapped_root) == BOX_OVERHEAD + 32 for slot in slots), "a wrapped root")
-    rows = _ascending(_rows(key_table, 3, MAX_PUBLIC_KEYS), 2)
-    keys = {(_name(kind), _name(label)): key for kind, label, key in rows}
-    _require(all(0 < len(key) <= MAX_PUBLIC_KEY for key in keys.values()), "a public key")
-    _require(all(len(keys.get(name, b"")) == 32 for name in DEFAULT_KEYS), "the default keys")
-    names = frozenset(_name(name) for (name,) in _ascending(_rows(name_table, 1, MAX_SECRETS), 1))
-    return Index(helper_key, flags == b"\1", slots, keys, names)
-
-
-def encode_vault(vault: Vault, index: bytes) -> bytes:
-    """The vault holds the index's hash, so that the device secret alone changes nothing unseen."""
-    return framed(
-        sha256(index),
-        _table((_CLAIM.pack(*claim[:2]),) for claim in vault.claims),
-        _table((old.device_id, _CLAIM.pack(*old.claim[:2]), old.helper) for old in vault.retired),
-        _table((name.encode(), value) for name, value in sorted(vault.secrets.items())),
+    helper_key, flags, slots, public_keys, public_data, names = record(data, 6)
+    require(len(helper_key) == KEY_SIZE, "the helper key's length")
+    require(len(flags) == 1 and flags[0] <= _PASSPHRASE + _NO_LEARNING, "the flags")
+    return Index(
+        helper_key,
+        bool(flags[0] & _PASSPHRASE),
+        not flags[0] & _NO_LEARNING,
+        decode_slots(slots),
+        decode_public_keys(public_keys),
+        decode_named(public_data),
+        names,
     )
 
 
-def decode_vault(data: bytes, index: bytes | None) -> Vault:
-    """`index` is None only in recovery, when the device secret is lost."""
-    digest, claim_table, retired_table, secret_table = _record(data, 4)
-    _require(len(digest) == 32, "the index's hash")
-    if index is not None and digest != sha256(index):
-        raise InvalidKeystore("the keystore was altered by someone who holds its device secret")
-    claims = tuple(_claim(claim) for (claim,) in _rows(claim_table, 1, MAX_SLOTS))
-    rows = _rows(retired_table, 3, MAX_RETIRED)
-    retired = tuple(Retired(device, _claim(claim), helper) for device, claim, helper in rows)
-    _require(bool(claims) and all(len(old.device_id) == 16 for old in retired), "the claims")
-    rows = _ascending(_rows(secret_table, 2, MAX_SECRETS), 1)
-    _require(all(len(value) <= MAX_SECRET for _, value in rows), "a secret's size")
-    return Vault(claims, retired, {_name(name): value for name, value in rows})
+def decode_slots(data: bytes) -> tuple[Slot, ...]:
+    slots = tuple(Slot(stored_name(name), *rest) for name, *rest in table(data, 4, MAX_SLOTS))
+    require(0 < len(slots) == len({slot.name for slot in slots}), "the slots' names")
+    require(all(len(s.wrapped_root) == BOX_OVERHEAD + KEY_SIZE for s in slots), "a wrapped root")
+    return slots
 
 
-def check_agreement(index: Index, vault: Vault) -> None:
-    _require(len(index.slots) == len(vault.claims), "the number of claims")
-    _require(index.secret_names == vault.secrets.keys(), "the list of secrets")
+def encode_public_keys(keys: Mapping[tuple[str, str], bytes]) -> bytes:
+    return _table(
+        (kind.encode(), label.encode(), key) for (kind, label), key in sorted(keys.items())
+    )
+
+
+def decode_public_keys(data: bytes) -> dict[tuple[str, str], bytes]:
+    rows = sorted_rows(data, 3, 2)
+    require(all(0 < len(key) <= MAX_PUBLIC_KEY for _, _, key in rows), "a public key's length")
+    return {(stored_name(kind), stored_name(label)): key for kind, label, key in rows}
+
+
+def encode_names(names: Iterable[str]) -> bytes:
+    return framed(*(name.encode() for name in sorted(names)))
+
+
+def encode_named(values: Mapping[str, bytes]) -> bytes:
+    return _table((name.encode(), value) for name, value in sorted(values.items()))
+
+
+def decode_named(data: bytes) -> dict[str, bytes]:
+    rows = sorted_rows(data, 2, 1)
+    require(all(len(value) <= MAX_SECRET for _, value in rows), "a value's length")
+    return {stored_name(name): value for name, value in rows}
+
+
+def encode_vault(vault: Vault) -> bytes:
+    earlier = _table((old.helper_key, old.helper, old.profile) for old in vault.earlier_slots)
+    return framed(encode_named(vault.secrets), earlier)
+
+
+def decode_vault(data: bytes) -> Vault:
+    secrets, earlier = record(data, 2)
+    slots = tuple(EarlierSlot(*row) for row in table(earlier, 3, MAX_ROWS))
+    require(all(len(slot.helper_key) == KEY_SIZE for slot in slots), "a helper key's length")
+    return Vault(decode_named(secrets), slots)
+
+
+def encode_ledger(ledger: Ledger) -> bytes:
+    return framed(
+        framed(*map(_encode_claim, ledger.claims)),
+        _table((*_encode_reference(o.secret), _encode_claim(o.claim)) for o in ledger.old_copies),
+        framed(*ledger.guard_tickets),
+    )
+
+
+def decode_ledger(data: bytes) -> Ledger:
+    claims, copies, tickets = record(data, 3)
+    return Ledger(
+        tuple(decode_claim(claim) for (claim,) in table(claims, 1, MAX_SLOTS)),
+        tuple(
+            OldCopies(_decode_reference(*secret), decode_claim(claim))
+            for *secret, claim in table(copies, 4, MAX_ROWS)
+        ),
+        tuple(ticket for (ticket,) in table(tickets, 1, MAX_ROWS)),
+    )
+
+
+def encode_replaced(replaced: Iterable[ReplacedSecret]) -> bytes:
+    return _table((*_encode_reference(old.secret), bytes([old.delete])) for old in replaced)
+
+
+def decode_replaced(data: bytes) -> tuple[ReplacedSecret, ...]:
+    rows = table(data, 4, MAX_ROWS)
+    require(all(row[-1] in (b"\0", b"\1") for row in rows), "a replaced secret's flag")
+    return tuple(ReplacedSecret(_decode_reference(*rest), flag == b"\1") for *rest, flag in rows)
+
+
+def _encode_reference(secret: SecretReference) -> tuple[bytes, bytes, bytes]:
+    return secret.root_id, secret.device_id, os.fsencode(secret.place)
+
+
+def _decode_reference(root_id: bytes, device_id: bytes, place: bytes) -> SecretReference:
+    require(len(root_id) == len(device_id) == ID_SIZE and 0 not in place, "a secret's reference")
+    return SecretReference(root_id, device_id, os.fsdecode(place))
+
+
+def _encode_claim(claim: Strength) -> bytes:
+    return _CLAIM.pack(claim.handwriting_bits, claim.passphrase_bits)
+
+
+def decode_claim(data: bytes) -> Strength:
+    require(len(data) == _CLAIM.size, "a claim's length")
+    bits = _CLAIM.unpack(data)
+    require(all(0 <= value < float("inf") for value in bits), "a claim")
+    return Strength(*bits)
 
 
 def _table(rows: Iterable[tuple[bytes, ...]]) -> bytes:
     return framed(*(field for row in rows for field in row))
 
 
-def _rows(data: bytes, width: int, limit: int) -> list[tuple[bytes, ...]]:
-    fields: list[bytes] = []
-    at, size = 0, len(data)
-    while at < size and len(fields) < width * limit:
-        start = at + 4
-        at = start + int.from_bytes(data[at:start])
-        fields.append(data[start:at])
-    _require(at == size and len(fields) % width == 0, "a table's length")
-    return list(zip(*[iter(fields)] * width, strict=True))
-
-
-def _record(data: bytes, width: int) -> tuple[bytes, ...]:
-    _require(bool(data), "an empty part")
-    return _rows(data, width, 1)[0]
-
-
-def _ascending(rows: list[tuple[bytes, ...]], key: int) -> list[tuple[bytes, ...]]:
-    _require(all(a[:key] < b[:key] for a, b in pairwise(rows)), "a table's order")
+def sorted_rows(data: bytes, width: int, key_width: int) -> list[tuple[bytes, ...]]:
+    rows = table(data, width, MAX_ROWS)
+    require(all(a[:key_width] < b[:key_width] for a, b in pairwise(rows)), "a table's order")
     return rows
 
 
-def _name(data: bytes) -> str:
-    name = data.decode(errors="surrogateescape")
-    _require(_is_name(name), "a name")
-    return name
-
-
-def _claim(data: bytes) -> Strength:
-    _require(len(data) == _CLAIM.size, "a claim's length")
-    bits = _CLAIM.unpack(data)
-    _require(all(0 <= value < float("inf") for value in bits), "a claim")
-    return Strength(*bits)
-
-
-def _require(condition: bool, what: str) -> None:
+def require(condition: bool, what: str) -> None:
     if not condition:
-        raise InvalidKeystore(f"the keystore is malformed: {what}")
+        raise Malformed(what)

@@ -1,156 +1,251 @@
-"""Making a keystore, around a new root or a recovered one."""
+"""Making a keystore: around a new root, a recovered one, or one from another machine.
+
+Each gets a new device secret. A recovery in a keystore's place deletes the old one.
+"""
 
 from __future__ import annotations
 
 import os
-import secrets
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from biokey import files
+from biokey import files, keystore
 from biokey.errors import BiokeyError
-from biokey.keystore import contents, format, phrase, slots
-from biokey.keystore.contents import Index, Retired, Vault
-from biokey.keystore.device_record import DeviceRecord
-from biokey.keystore.disk import Disk, build, open_snapshot
-from biokey.keystore.errors import InvalidKeystore, InvalidPhrase
-from biokey.keystore.store import Keystore
-from biokey.keystore.unlocked import Unlocked, default_public_keys
+from biokey.extractor.primitives import KEY_SIZE, Confidential, clean_name, sha256
+from biokey.keystore import changes, devices, format, phrase, places
+from biokey.keystore.changes import Belongings, State
+from biokey.keystore.contents import NOTHING, OldCopies, ReplacedSecret, SecretReference, Slot
+from biokey.keystore.device_record import NO_HOME, DeviceRecord
+from biokey.keystore.devices import GivenSecret
+from biokey.keystore.errors import AlreadyExists, DamagedKeystore, InvalidPairing, InvalidPhrase
+from biokey.keystore.options import PendingSlot, SampleSource, SlotOptions
+from biokey.keystore.repository import Announce, Repository, parse_fingerprint
+from biokey.keystore.salvage import Salvage, salvage
+from biokey.keystore.storage import KeystoreFile
 
 
-class Plan(NamedTuple):
-    """The first slot."""
+@dataclass(frozen=True, repr=False)
+class FirstSlot(Confidential):
+    """How to enroll a new keystore's one slot."""
 
-    source: slots.Source
     name: str
+    samples: SampleSource
     passphrase: str
     passphrase_bits: float
-    options: slots.Options
-
-    def __repr__(self) -> str:
-        return "<Plan>"
+    options: SlotOptions
 
 
-class _Remains(NamedTuple):
-    """What a new file takes over from older ones."""
+@dataclass(frozen=True, repr=False)
+class Origin(Confidential):
+    """A root, and all that a new keystore for it takes over.
 
-    helper_key: bytes
-    retired: tuple[Retired, ...]
-    public_keys: dict[tuple[str, str], bytes]
-    secrets: dict[str, bytes]
-    device: DeviceRecord | None
+    present: the bytes that it replaces. damaged: they could not be read, and must be kept.
+    """
+
+    root: bytes
+    is_new: bool = False
+    parcel: Belongings | None = None
+    in_place: Salvage | None = None
+    backup: Salvage | None = None
+    present: bytes | None = None
+
+    @property
+    def files(self) -> list[Salvage]:
+        return [file for file in (self.in_place, self.backup) if file]
+
+    @property
+    def damaged(self) -> bool:
+        return self.present is not None and self.in_place is None
+
+
+class Recoverable(NamedTuple):
+    """What a recovery would do. `had_passphrase` is None if no old file could tell."""
+
+    fingerprint: str
+    replaces: bool
+    had_passphrase: bool | None
+    secrets: int
 
     @classmethod
-    def nothing(cls) -> _Remains:
-        return cls(secrets.token_bytes(32), (), {}, {}, None)
+    def of(cls, origin: Origin) -> Recoverable:
+        told = next((file.index.has_passphrase for file in origin.files if file.index), None)
+        names = {name for file in origin.files for name in file.belongings.secrets}
+        fingerprint = format.fingerprint_of(origin.root).hex()
+        return cls(fingerprint, origin.present is not None, told, len(names))
 
 
-def create(disk: Disk, plan: Plan, on_phrase: Callable[[str], None] | None) -> Unlocked:
-    refuse_second(disk)
-    root = secrets.token_bytes(32)
-    announce = (lambda: on_phrase(phrase.encode(root))) if on_phrase else None
-    return _establish(disk, plan, root, _Remains.nothing(), None, announce)
+def new_root(repository: Repository) -> Origin:
+    """Raises unless a new keystore and its device secret can go here."""
+    storage = repository.storage
+    is_link = isinstance(storage, KeystoreFile) and os.path.lexists(storage.name)
+    if is_link or storage.load() is not None:
+        raise AlreadyExists(f"{storage.name} already exists, and is never overwritten")
+    repository.devices.check_room(None)
+    return Origin(os.urandom(KEY_SIZE), is_new=True)
 
 
-def refuse_second(disk: Disk) -> None:
-    """Raise unless a new keystore and device secret can go here."""
-    if os.path.lexists(disk.path):
-        raise BiokeyError(
-            f"{disk.path} already exists, and is never overwritten: "
-            "'biokey slot' changes its handwriting, and --keystore names another"
-        )
-    disk.clear_unfinished()
-    disk.devices.adopt(b"")
-
-
-def recover(
-    disk: Disk, plan: Plan, words: str, backup: files.StrPath | None, expected: str | None
-) -> Unlocked:
-    root, remains, present = survey(disk, words, backup, expected)
-    return _establish(disk, plan, root, remains, present, None)
-
-
-def survey(
-    disk: Disk, words: str, backup: files.StrPath | None, expected: str | None
-) -> tuple[bytes, _Remains, bytes | None]:
-    """The root, what can be saved, and the file to replace. Raises if recovery cannot go ahead."""
+def from_phrase(
+    repository: Repository, words: str, backup: files.StrPath | bytes | None, expected: str | None
+) -> Origin:
+    """Raises unless the recovery can go ahead."""
     root = phrase.decode(words)
-    fingerprint = format.fingerprint_of(root)
-    if expected is not None and expected.lower() != fingerprint.hex():
-        raise InvalidPhrase(f"the phrase is that of keystore {fingerprint.hex()}, not {expected}")
-    remains = _Remains.nothing()
+    known_as = format.fingerprint_of(root), format.root_id_of(root)
+    if expected is not None and parse_fingerprint(expected) not in known_as:
+        raise InvalidPhrase(f"the phrase is that of keystore {known_as[0].hex()}, not {expected}")
+    from_backup = None
     if backup is not None:
-        data = files.read_limited(backup, format.MAX_FILE, "a keystore")
-        remains = _salvage(disk, data, root, os.fspath(backup), remains)
-        # Another path may still use that secret, and a rotation here would delete it.
-        remains = remains._replace(device=None)
-    present = _present(disk)
+        name, data = "the backup", backup
+        if not isinstance(data, bytes):
+            name = os.fspath(data)
+            data = files.read_limited(data, format.MAX_FILE, "a keystore")
+        if (from_backup := salvage(data, [root], repository.devices)) is None:
+            _refuse_other_root(data, root, name)
+            raise DamagedKeystore(f"nothing in {name} can be read: try another backup, or none")
+    name, present, in_place = repository.storage.name, repository.storage.load(), None
+    if present is not None and (in_place := salvage(present, [root], repository.devices)) is None:
+        _refuse_other_root(present, root, name)
+        if from_backup is None:
+            raise DamagedKeystore(
+                f"nothing in {name} can be read with this phrase. "
+                "Move it aside to recover the keys alone, or give a backup"
+            )
+        if not isinstance(repository.storage, KeystoreFile) or not _was_keystore(present, root):
+            raise DamagedKeystore(
+                f"the backup is good, but {name} is in the way and cannot be read: move it aside"
+            )
+    repository.devices.check_room(known_as[1])
+    return Origin(root, in_place=in_place, backup=from_backup, present=present)
+
+
+def from_parcel(repository: Repository, parcel: Belongings) -> Origin:
+    """A keystore that is here may be replaced only if the parcel's root has succeeded its own."""
+    present, in_place, root_id = repository.storage.load(), None, format.root_id_of(parcel.root)
     if present is not None:
-        remains = _salvage(disk, present, root, disk.path, remains)
-    disk.clear_unfinished()
-    return root, remains._replace(device=remains.device or disk.devices.adopt(fingerprint)), present
+        earlier = changes.earlier_roots(parcel.secrets).values()
+        if (in_place := salvage(present, earlier, repository.devices)) is None:
+            name = repository.storage.name
+            if salvage(present, [parcel.root], repository.devices):
+                raise AlreadyExists(f"{name} has the parcel's root already: merge the parcel")
+            raise InvalidPairing(
+                f"{name} has another root than the parcel's, or a later one, and is left as it is"
+            )
+        root_id = format.root_id_of(in_place.belongings.root)
+    repository.devices.check_room(root_id)
+    return Origin(parcel.root, parcel=parcel, in_place=in_place, present=present)
 
 
-def _present(disk: Disk) -> bytes | None:
-    return disk.read() if os.path.lexists(disk.path) else None
-
-
-def _salvage(disk: Disk, data: bytes, root: bytes, source: str, earlier: _Remains) -> _Remains:
-    """Add one file's contents. The vault's own tag vouches for it, even if the rest is damaged."""
-    container = format.parse(data, salvage=True)
-    try:
-        vault = contents.decode_vault(format.open_vault(container, root), None)
-    except InvalidKeystore:
-        if container.fingerprint != format.fingerprint_of(root) and data.startswith(format.MAGIC):
+def _refuse_other_root(data: bytes, root: bytes, name: str) -> None:
+    with suppress(DamagedKeystore):
+        if format.parse(data).header.root_id != format.root_id_of(root):
             raise InvalidPhrase(
-                f"{source} has a different root from this phrase, and is left as it is"
-            ) from None
-        raise InvalidKeystore(
-            f"nothing in {source} can be read with this phrase. "
-            "Move it aside to recover the keys alone, or use a backup"
-        ) from None
-    remains = earlier._replace(secrets={**earlier.secrets, **vault.secrets})
-    with suppress(BiokeyError):  # The device secret may be lost: that is what recovery is for.
-        device = disk.devices.find(container)
-        remains = remains._replace(device=device if device.id == container.device_id else None)
-        snapshot = open_snapshot(container, device)
-        index = snapshot.contents
-        every = [slot.name for slot in index.slots]
-        retired = slots.revise(index, snapshot.vault(root), device.id, {}, every)[1].retired
-        return _Remains(index.helper_key, retired, dict(index.public_keys), remains.secrets, device)
-    return remains
+                f"{name} has a different root from this phrase, and is left as it is"
+            )
 
 
-def _establish(
-    disk: Disk,
-    plan: Plan,
-    root: bytes,
-    remains: _Remains,
-    present: bytes | None,
-    announce: Callable[[], None] | None,
-) -> Unlocked:
-    name = contents.clean_name(plan.name, "slot's name")
-    access = slots.Access(remains.helper_key, plan.passphrase, plan.passphrase_bits)
-    previous = [old.helper for old in remains.retired if old.helper]
-    draft = access.enroll(plan.source, previous, plan.options)
+def _was_keystore(data: bytes, root: bytes) -> bool:
+    """Whether these are the remains of this root's keystore, or what a crash left in its place."""
+    return format.root_id_of(root) in data[: format.HEADER_SIZE] or not data.strip(b"\0")
 
-    fingerprint = format.fingerprint_of(root)
-    device = remains.device or DeviceRecord(fingerprint, disk.devices.new_secret())
-    public_keys = remains.public_keys | default_public_keys(root)
-    slot = draft.wrap(name, root)
-    index = Index(access.helper_key, bool(plan.passphrase), (slot,), public_keys, frozenset())
-    vault = Vault((draft.strength,), remains.retired, remains.secrets)
-    data, _ = build(root, device, index, vault)
-    if announce:
-        announce()
-    with disk.lock():
-        if _present(disk) != present:
-            raise BiokeyError(f"another process wrote {disk.path} meanwhile: nothing was changed")
-        if remains.device:
-            disk.save(data)
-            disk.settle_pin(fingerprint)
-        else:
-            disk.save_with_device(data, device, disk.devices)
-        store = Keystore(disk.path, device_secret=disk.devices, fingerprint=fingerprint.hex())
-    return Unlocked(store, root, plan.passphrase, {})
+
+def establish(
+    repository: Repository, origin: Origin, first: FirstSlot, learn: bool | None, announce: Announce
+) -> tuple[State, tuple[Slot, PendingSlot]]:
+    """Enroll the first slot, and save the keystore."""
+    name, place = clean_name(first.name, "slot's name"), repository.devices
+    root_id, secret = format.root_id_of(origin.root), place.new_secret()
+    device = SecretReference(root_id, format.device_id_of(secret, root_id), place.place)
+    state = _inherit(changes.empty(origin.root, device, os.urandom(KEY_SIZE)), origin)
+    pending = keystore.slots.enroll(
+        first.samples,
+        state.index.helper_key,
+        first.passphrase,
+        first.passphrase_bits,
+        state.known_slots,
+        first.options,
+    )
+    slot, claim = keystore.slots.wrap(pending, name, origin.root)
+    state = changes.replace_slots(state, {name: (slot, claim)})
+    state = changes.with_passphrase(state, bool(first.passphrase))
+    if learn is not None:
+        state = changes.with_learning(state, learn)
+
+    with repository.storage.lock():
+        saved = None
+        if repository.storage.load() == origin.present:
+            if origin.is_new:
+                place.check_room(None)
+            state, replaced = _count_old_secrets(repository, origin, state)
+            _keep_damaged(repository, origin)
+            saved = repository.save(origin.present, state, secret, replaced, announce)
+    if saved is None:
+        raise BiokeyError(
+            f"another process wrote {repository.storage.name} meanwhile: nothing was changed"
+        )
+    return saved, (slot, pending)
+
+
+def _inherit(state: State, origin: Origin) -> State:
+    """Of two secrets with one name, a recovery takes the one in place. Pairing keeps both."""
+    if origin.parcel:
+        state = changes.take_over(state, origin.parcel, keep_both=True)
+    for file in origin.files:
+        state = changes.take_over(state, file.belongings, keep_both=origin.parcel is not None)
+        state = changes.count_copies(state, file.old_copies)
+    return changes.with_learning(state, next((f.index.learns for f in origin.files if f.index), True))
+
+
+def _count_old_secrets(
+    repository: Repository, origin: Origin, state: State
+) -> tuple[State, Sequence[ReplacedSecret]]:
+    """Count the root's earlier device secrets in the claim, and mark those that were this place's.
+
+    A secret whose copies were not seen may open anything, so it counts as 0 bits while it exists.
+    """
+    place = repository.devices
+    if origin.is_new:
+        return state, []
+    if isinstance(place, GivenSecret) and not (origin.files or origin.parcel):
+        repository.notify(
+            "Old copies may open under the device secret that was given, so the keystore claims "
+            "0 bits until that secret is rotated."
+        )
+        return changes.count_copies(state, [OldCopies(state.device, NOTHING)]), []
+    known = {old.secret.device_id: old.secret for old in state.ledger.old_copies}
+    root_ids = {format.root_id_of(root) for root in (origin.root, *_roots(origin))}
+    with suppress(BiokeyError):  # The keychain may be out of reach: the recovery goes on.
+        for record in place.records_for([*repository.storage.names, *places.usual_keystores()]):
+            if record.root_id in root_ids and record.id not in known:
+                known[record.id] = SecretReference(record.root_id, record.id, place.place)
+                state = changes.count_copies(state, [OldCopies(known[record.id], NOTHING)])
+    replaced = []
+    for secret in known.values():
+        with suppress(BiokeyError, OSError):
+            holder, record = devices.holder_of(secret, place) or (place, None)
+            if record and not isinstance(holder, GivenSecret) and _was_here(repository, origin, record):
+                replaced.append(ReplacedSecret(secret, delete=True))
+    return state, replaced
+
+
+def _roots(origin: Origin) -> list[bytes]:
+    return [file.belongings.root for file in origin.files]
+
+
+def _was_here(repository: Repository, origin: Origin, record: DeviceRecord) -> bool:
+    """Whether a secret belongs to the keystore that this one succeeds, and to no other in use."""
+    if origin.in_place and origin.in_place.device_id == record.id:
+        return repository.owns(record)
+    if record.home != NO_HOME:
+        return repository.is_at(record.home.name)
+    # Release 1 recorded no home. A pin, or the path that is opened by default, stands in for it.
+    pins = repository.devices.pins(repository.storage.names)
+    is_usual = repository.storage.name in places.usual_keystores()
+    return (is_usual or any(p.root_id == record.root_id for p in pins)) and repository.owns(record)
+
+
+def _keep_damaged(repository: Repository, origin: Origin) -> None:
+    if origin.damaged and origin.present:
+        path = f"{repository.storage.name}.damaged-{sha256(origin.present)[:4].hex()}"
+        files.write_private(path, origin.present, replace=True)
+        repository.notify(f"The damaged keystore is kept as {path}.")

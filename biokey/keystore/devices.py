@@ -1,77 +1,105 @@
-"""Where device secrets are kept: with the caller, in a named file, or in this machine's store."""
+"""Where device secrets are kept: with the caller, in a named file, or in a store of many."""
 
 from __future__ import annotations
 
 import os
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from biokey import files
-from biokey.errors import BiokeyError, InvalidArgument, WrongDeviceSecret
-from biokey.extractor.primitives import sha256
-from biokey.keystore import device_record, keychain, places
+from biokey.errors import InvalidArgument, WrongDeviceSecret
+from biokey.extractor.helper import check_device_secret, check_new_device_secret
+from biokey.extractor.primitives import KEY_SIZE, Confidential, sha256
+from biokey.keystore import device_record, format, keychain, places
+from biokey.keystore.contents import ID_SIZE, SecretReference
 from biokey.keystore.device_record import DeviceRecord
-from biokey.keystore.format import Container
+from biokey.keystore.errors import AlreadyExists, KeychainUnavailable
+from biokey.keystore.format import Header
 
-_LOST = "If it is lost, run 'biokey recover'"
+
+@runtime_checkable
+class DeviceSecretProvider(Protocol):
+    """The caller's own store of small named secrets, such as a KMS or a secrets manager.
+
+    biokey makes each device secret, and replaces and deletes it as revocation requires.
+    """
+
+    def get(self, name: str) -> bytes | None:
+        """The value, or None if there is none. Raise if the store cannot be reached."""
+
+    def put(self, name: str, value: bytes) -> None:
+        """Keep the value durably, in place of any earlier one."""
+
+    def delete(self, name: str) -> None:
+        """Destroy the value, if there is one."""
 
 
-class Devices(ABC):
-    folder = ""  # Where this place keeps its files, if it has any.
+class Devices(Confidential, ABC):
+    """A place for device secrets. `place` is how a `SecretReference` names it."""
+
+    place: str
 
     @abstractmethod
-    def find(self, container: Container) -> DeviceRecord:
-        """The secret of this keystore. Raises `WrongDeviceSecret`."""
+    def get(self, root_id: bytes, device_id: bytes) -> DeviceRecord | None:
+        """The secret with this id, if it is here."""
 
     @abstractmethod
-    def add(self, record: DeviceRecord) -> None:
-        """Keep one more secret, durably, and lose none."""
+    def missing(self, header: Header) -> WrongDeviceSecret:
+        """Why this keystore's secret is not here."""
+
+    @abstractmethod
+    def put(self, record: DeviceRecord, beside: DeviceRecord | None = None) -> str | None:
+        """Keep a record durably, and lose no other. It may return a notice for the user."""
 
     @abstractmethod
     def remove(self, device_id: bytes) -> None:
-        """Forget a secret, if it is here."""
+        """Destroy a secret, if it is here."""
 
     @abstractmethod
     def describe(self, device_id: bytes) -> str:
         """Where a secret is, for the user."""
 
     def new_secret(self) -> bytes:
-        import secrets
+        return os.urandom(KEY_SIZE)
 
-        return secrets.token_bytes(32)
+    def check_room(self, root_id: bytes | None) -> None:
+        """Raise unless a secret can be added for this root, or for a new one."""
+        return
 
-    def adopt(self, fingerprint: bytes) -> DeviceRecord | None:
-        """The secret that a new keystore with this root must use, or None for a fresh one."""
-        return None
+    def records_for(self, names: Sequence[str]) -> list[DeviceRecord]:
+        """The secrets that keystores with these names may have used."""
+        return []
 
-    def pinned(self, path: str) -> set[bytes]:
-        """The roots allowed at a keystore's path. Empty if the path has no pin of its own."""
-        return set()
+    def pins(self, names: Sequence[str]) -> list[Header]:
+        """The keystores that are allowed under the first of these names that has a pin."""
+        return []
 
-    def pin(self, path: str, fingerprints: set[bytes]) -> None:
+    def pin(self, names: Sequence[str], headers: Sequence[Header]) -> None:
         """Only a store that serves several keystores needs more than the record's own pin."""
         return
 
 
 class GivenSecret(Devices):
-    """32 bytes that the caller looks after."""
+    """32 bytes that the caller looks after. biokey can neither replace nor destroy them."""
+
+    place = "caller"
 
     def __init__(self, secret: bytes) -> None:
-        if len(secret) != 32:
-            raise InvalidArgument(f"a device secret has 32 bytes, not {len(secret)}")
-        self._secret = secret
+        check_device_secret(secret)
+        self._secret = bytes(secret)
 
-    def find(self, container: Container) -> DeviceRecord:
-        return self.adopt(container.fingerprint)
+    def get(self, root_id: bytes, device_id: bytes) -> DeviceRecord | None:
+        record = DeviceRecord(root_id, self._secret)
+        return record if record.id == device_id else None
 
-    def adopt(self, fingerprint: bytes) -> DeviceRecord:
-        return DeviceRecord(fingerprint, self._secret)
+    def missing(self, header: Header) -> WrongDeviceSecret:
+        return WrongDeviceSecret("the device secret is not this keystore's")
 
-    def add(self, record: DeviceRecord) -> None:
+    def put(self, record: DeviceRecord, beside: DeviceRecord | None = None) -> None:
         """The caller has it already."""
-
-    def new_secret(self) -> bytes:
-        return self._secret
 
     def remove(self, device_id: bytes) -> None:
         """Forgetting it is the caller's job."""
@@ -79,147 +107,272 @@ class GivenSecret(Devices):
     def describe(self, device_id: bytes) -> str:
         return "given by the caller"
 
+    def new_secret(self) -> bytes:
+        return self._secret
+
+    def check_room(self, root_id: bytes | None) -> None:
+        check_new_device_secret(self._secret)
+
 
 class DeviceFile(Devices):
-    """A file that serves one root, and so pins it. It holds two secrets during a rotation."""
+    """A file that serves one root, and so pins it. Copies of the keystore add their secrets."""
 
-    def __init__(self, path: files.StrPath) -> None:
-        self.path = os.path.abspath(os.path.expanduser(path))
-        self.folder = os.path.dirname(self.path)
+    def __init__(self, path: str) -> None:
+        self.place = path
 
-    def records(self) -> list[DeviceRecord]:
+    def _records(self) -> list[DeviceRecord]:
         try:
-            data = files.read_limited(self.path, device_record.MAX_FILE, "a device secret")
+            data = files.read_limited(self.place, device_record.MAX_FILE, "a device secret")
         except FileNotFoundError:
             return []
-        return device_record.decode(data, self.path)
+        return device_record.decode(data, self.place)
 
-    def find(self, container: Container) -> DeviceRecord:
-        records = self.records()
-        for record in records:
-            if record.id == container.device_id:
-                return record
+    def records_for(self, names: Sequence[str]) -> list[DeviceRecord]:
+        return self._records()
+
+    def get(self, root_id: bytes, device_id: bytes) -> DeviceRecord | None:
+        return next((record for record in self._records() if record.id == device_id), None)
+
+    def missing(self, header: Header) -> WrongDeviceSecret:
+        records = self._records()
         if not records:
-            raise WrongDeviceSecret(f"there is no device secret at {self.path}. {_LOST}")
-        if any(record.fingerprint == container.fingerprint for record in records):
-            raise WrongDeviceSecret(
-                f"the device secret {self.path} belongs to an earlier or later copy of this "
+            return WrongDeviceSecret(f"there is no device secret at {self.place}")
+        if any(record.root_id == header.root_id for record in records):
+            return WrongDeviceSecret(
+                f"the device secret {self.place} belongs to an earlier or later copy of this "
                 "keystore: it has been rotated"
             )
-        raise WrongDeviceSecret(
-            f"wrong device secret, or another keystore was put in place: {self.path} is pinned to "
-            f"{records[0].fingerprint.hex()}, and the keystore is {container.fingerprint.hex()}"
+        pinned = records[-1].fingerprint or records[-1].root_id
+        return WrongDeviceSecret(
+            f"wrong device secret, or another keystore was put in place: {self.place} is pinned "
+            f"to {pinned.hex()}, and the keystore is {header.shown}"
         )
 
-    def adopt(self, fingerprint: bytes) -> DeviceRecord | None:
-        own = []
+    def check_room(self, root_id: bytes | None) -> None:
+        if not os.path.lexists(self.place):
+            return
         with suppress(WrongDeviceSecret):
-            own = [record for record in self.records() if record.fingerprint == fingerprint]
-        if not own and os.path.lexists(self.path):
-            raise BiokeyError(
-                f"{self.path} already exists, and a device secret is never overwritten. "
-                "Each keystore has its own: name a new file with --device-secret"
-            )
-        return own[-1] if own else None
+            records = self._records()
+            if any(record.root_id == root_id for record in records):
+                return
+            if records and all(record.from_unfinished_enrollment for record in records):
+                return
+        raise AlreadyExists(
+            f"{self.place} already exists, and a device secret is never overwritten: "
+            "each keystore needs a file of its own"
+        )
 
-    def add(self, record: DeviceRecord) -> None:
-        records = self.records()
-        if records and record.replaces not in [old.id for old in records]:
-            files.refuse_existing(self.path)
-        files.make_folder(self.folder)
-        self._write([*records, record], replace=bool(records))
+    def put(self, record: DeviceRecord, beside: DeviceRecord | None = None) -> None:
+        folder = os.path.dirname(os.path.realpath(self.place))
+        files.make_folder(folder)
+        with files.lock_folder(folder):
+            self._write([*(old for old in self._records() if old.id != record.id), record])
 
     def remove(self, device_id: bytes) -> None:
-        records = self.records()
-        kept = [record for record in records if record.id != device_id]
-        if kept and kept != records:
-            self._write(kept, replace=True)
-        elif records and not kept:
-            os.unlink(os.path.realpath(self.path))
-            files.sync_folder(self.folder)
+        if self.get(b"", device_id) is None:
+            return
+        path = os.path.realpath(self.place)
+        with files.lock_folder(os.path.dirname(path)):
+            if kept := [record for record in self._records() if record.id != device_id]:
+                self._write(kept)
+            else:
+                files.discard(path)
+                files.discard(files.staged_path(path, "next"))
+                files.sync_folder(os.path.dirname(path))
 
-    def _write(self, records: list[DeviceRecord], replace: bool) -> None:
+    def _write(self, records: list[DeviceRecord]) -> None:
         data = device_record.encode(*records)
-        files.write_private(self.path, data, replace=replace, staging="next" if replace else None)
+        files.write_private(self.place, data, replace=True, staging="next")
 
     def describe(self, device_id: bytes) -> str:
-        return self.path
+        return self.place
 
 
-class MachineStore(Devices):
-    """The keychain, or else a private folder: one entry for each secret, named by its id.
+class SharedStore(Devices):
+    """A store that serves many keystores, and names each secret by its id.
 
-    So a keystore can be moved, and a new one never displaces another's secret. Since any of this
-    user's keystores finds its secret here, each path is pinned to its root as well.
+    So a keystore can be moved, and a new one never displaces another's secret. Since any of the
+    store's keystores finds its secret here, each keystore's name is pinned to its root as well.
     """
 
+    @abstractmethod
+    def _read_pin(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _write_pin(self, name: str, data: bytes) -> None: ...
+
+    def pins(self, names: Sequence[str]) -> list[Header]:
+        for name in names:
+            if (data := self._read_pin(_pin_name(name))) is not None:
+                return _decode_pins(data)
+        return []
+
+    def pin(self, names: Sequence[str], headers: Sequence[Header]) -> None:
+        data = b"".join(h.encode() if h.fingerprint else h.root_id for h in headers)
+        for name in names:
+            self._write_pin(_pin_name(name), data)
+
+    def records_for(self, names: Sequence[str]) -> list[DeviceRecord]:
+        pins = {pin for name in names for pin in self.pins([name]) if pin.device_id}
+        return [record for pin in pins if (record := self.get(pin.root_id, pin.device_id))]
+
+
+def _pin_name(name: str) -> str:
+    return f"pin-{sha256(os.fsencode(name)).hex()}"
+
+
+def _decode_pins(data: bytes) -> list[Header]:
+    """Whole headers of format 2, and the bare root ids of format 1."""
+    pins: list[Header] = []
+    while data or not pins:  # An emptied pin allows no keystore.
+        if data.startswith(format.MAGIC):
+            pins.append(format.read_header(data, format.VERSION))
+            data = data[format.HEADER_SIZE :]
+        else:
+            pins.append(Header(b"", b"", data[:ID_SIZE]))
+            data = data[ID_SIZE:]
+    return pins
+
+
+class MachineStore(SharedStore):
+    """This machine's keychain, or else a private folder."""
+
+    place = "machine"
+
     def __init__(self) -> None:
-        self.folder = places.device_folder()
-        self._fetched: dict[bytes, bytes | None] = {}  # The keychain is slow, and may prompt.
+        self._folder = places.device_folder()
+        self._fetched: dict[bytes, DeviceRecord] = {}  # The keychain is slow, and may prompt.
 
     def _file(self, device_id: bytes) -> DeviceFile:
-        return DeviceFile(os.path.join(self.folder, f"secret-{device_id.hex()}"))
+        return DeviceFile(os.path.join(self._folder, f"secret-{device_id.hex()}"))
 
     def _in_file(self, device_id: bytes) -> bool:
-        return os.path.exists(self._file(device_id).path)
+        return os.path.exists(self._file(device_id).place)
 
-    def find(self, container: Container) -> DeviceRecord:
-        if self._in_file(container.device_id):
-            return self._file(container.device_id).find(container)
-        try:
-            data = self._fetched.get(container.device_id) or keychain.get(container.device_id.hex())
-            self._fetched = {container.device_id: data}
-            where = "or in the keychain"
-        except keychain.NoKeychain as error:
-            data, where = None, f"and {error}"
-        if data is None:
-            raise WrongDeviceSecret(
-                f"this keystore's device secret is not in {self.folder} {where}. "
-                f"If it is in a file, name it with --device-secret. {_LOST}"
-            )
-        return device_record.decode(data, "the keychain's entry")[0]
+    def get(self, root_id: bytes, device_id: bytes) -> DeviceRecord | None:
+        if self._in_file(device_id):
+            return self._file(device_id).get(root_id, device_id)
+        if device_id not in self._fetched:
+            try:
+                data = keychain.get(device_id.hex())
+            except KeychainUnavailable as error:
+                raise KeychainUnavailable(
+                    f"{error}, and this keystore's device secret is not in {self._folder}"
+                ) from error
+            if data is None:
+                return None
+            self._fetched[device_id] = device_record.decode(data, "the keychain's entry")[0]
+        return self._fetched[device_id]
 
-    def add(self, record: DeviceRecord) -> None:
+    def missing(self, header: Header) -> WrongDeviceSecret:
+        return WrongDeviceSecret(
+            f"this keystore's device secret is not in {self._folder} or in the keychain"
+        )
+
+    def put(self, record: DeviceRecord, beside: DeviceRecord | None = None) -> str | None:
+        notice = None
         # A secret in a file stays in one: its owner may work where the keychain is out of reach.
-        if not self._in_file(record.replaces):
-            with suppress(keychain.NoKeychain):
-                return keychain.put(record.id.hex(), device_record.encode(record))
-        self._file(record.id).add(record)
+        if not (beside and self._in_file(beside.id)):
+            try:
+                keychain.put(record.id.hex(), device_record.encode(record))
+            except KeychainUnavailable as error:
+                if record.id in self._fetched:  # It is in the keychain, and must not be in both.
+                    raise
+                notice = f"The device secret is kept in a private file, because {error}."
+            else:
+                self._fetched[record.id] = record
+                return None
+        self._file(record.id).put(record)
+        return notice
 
     def remove(self, device_id: bytes) -> None:
         if self._in_file(device_id):
-            return self._file(device_id).remove(device_id)
-        self._fetched = {}
-        keychain.delete(device_id.hex())
+            self._file(device_id).remove(device_id)
+        else:
+            self._fetched.pop(device_id, None)
+            keychain.delete(device_id.hex())
 
     def describe(self, device_id: bytes) -> str:
-        return self._file(device_id).path if self._in_file(device_id) else "the system's keychain"
+        return self._file(device_id).place if self._in_file(device_id) else "the system's keychain"
 
-    def _pin_files(self, path: str) -> list[str]:
-        """By the path as given, which a planted link cannot change, and then by the real one."""
-        names = dict.fromkeys([path, os.path.realpath(path)])
-        return [os.path.join(self.folder, f"pin-{sha256(os.fsencode(n)).hex()}") for n in names]
+    def _read_pin(self, name: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            path = os.path.join(self._folder, name)
+            return files.read_limited(path, device_record.MAX_FILE, "a pin")
+        return None
 
-    def pinned(self, path: str) -> set[bytes]:
-        for name in self._pin_files(path):
-            with suppress(FileNotFoundError):
-                data = files.read_limited(name, device_record.MAX_FILE, "a pin")
-                return {data[at : at + 16] for at in range(0, len(data) or 1, 16)}
-        return set()
-
-    def pin(self, path: str, fingerprints: set[bytes]) -> None:
-        files.make_folder(self.folder)
-        for name in self._pin_files(path):
-            files.write_private(name, b"".join(sorted(fingerprints)), replace=True)
+    def _write_pin(self, name: str, data: bytes) -> None:
+        files.make_folder(self._folder)
+        files.write_private(os.path.join(self._folder, name), data, replace=True)
 
 
-DeviceSecret = files.StrPath | bytes | Devices | None
+class ProvidedStore(SharedStore):
+    """The caller's `DeviceSecretProvider`."""
+
+    place = "provider"
+
+    def __init__(self, provider: DeviceSecretProvider) -> None:
+        self._provider = provider
+
+    def get(self, root_id: bytes, device_id: bytes) -> DeviceRecord | None:
+        data = self._read_pin(f"secret-{device_id.hex()}")
+        return None if data is None else device_record.decode(data, "the provider's entry")[0]
+
+    def missing(self, header: Header) -> WrongDeviceSecret:
+        return WrongDeviceSecret("the provider does not have this keystore's device secret")
+
+    def put(self, record: DeviceRecord, beside: DeviceRecord | None = None) -> None:
+        self._provider.put(f"secret-{record.id.hex()}", device_record.encode(record))
+
+    def remove(self, device_id: bytes) -> None:
+        self._provider.delete(f"secret-{device_id.hex()}")
+
+    def describe(self, device_id: bytes) -> str:
+        return "the caller's provider"
+
+    def _read_pin(self, name: str) -> bytes | None:
+        data = self._provider.get(name)
+        if data is not None and not isinstance(data, bytes):
+            raise InvalidArgument(f"a provider gets bytes or None, not {type(data).__name__}")
+        return data
+
+    def _write_pin(self, name: str, data: bytes) -> None:
+        self._provider.put(name, data)
+
+
+DeviceSecret: TypeAlias = files.StrPath | bytes | DeviceSecretProvider | MachineStore | None
 
 
 def resolve(device_secret: DeviceSecret) -> Devices:
-    if isinstance(device_secret, Devices):
+    if isinstance(device_secret, MachineStore):
         return device_secret
     if isinstance(device_secret, bytes | bytearray):
-        return GivenSecret(bytes(device_secret))
-    path = device_secret or os.environ.get("BIOKEY_DEVICE_SECRET")
-    return DeviceFile(path) if path else MachineStore()
+        return GivenSecret(device_secret)
+    if isinstance(device_secret, str) and re.fullmatch("[0-9a-fA-F]{64}", device_secret):
+        # Taken as a path, it would put the secret into a file's name and into messages.
+        raise InvalidArgument(
+            "the device secret looks like hex: give its 32 bytes, or the path of its file"
+        )
+    if isinstance(device_secret, str | os.PathLike | None):
+        path = places.device_path(device_secret)
+        return DeviceFile(path) if path else MachineStore()
+    if isinstance(device_secret, DeviceSecretProvider):
+        return ProvidedStore(device_secret)
+    raise InvalidArgument(
+        "a device secret is a path, 32 bytes, or a provider with get, put and delete, "
+        f"not {type(device_secret).__name__}"
+    )
+
+
+def holder_of(secret: SecretReference, usual: Devices) -> tuple[Devices, DeviceRecord] | None:
+    """Find a secret in the usual place, or where it was last seen. Raises if one cannot say."""
+    candidates = [usual]
+    if secret.place != usual.place:
+        if secret.place == MachineStore.place:
+            candidates.append(MachineStore())
+        elif os.path.isabs(secret.place):
+            candidates.append(DeviceFile(secret.place))
+    for place in candidates:
+        if record := place.get(secret.root_id, secret.device_id):
+            return place, record
+    return None

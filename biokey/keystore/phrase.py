@@ -6,12 +6,13 @@ passes for the other.
 
 import re
 import unicodedata
-from difflib import get_close_matches
 
 from mnemonic import Mnemonic
 
+from biokey.errors import InvalidArgument
 from biokey.extractor.primitives import sha256
 from biokey.keystore.errors import InvalidPhrase
+from biokey.keystore.format import fingerprint_of
 
 VERSION = 1
 WORDS = 27  # Of 11 bits: 8 for the version, 256 for the root, and the rest for the checksum.
@@ -35,22 +36,25 @@ def encode(root: bytes) -> str:
 
 def split(text: str) -> list[str]:
     """The words of a phrase, whatever its letter case, numbering and punctuation."""
+    if not isinstance(text, str):
+        raise InvalidArgument(f"a recovery phrase is one string, not {type(text).__name__}")
     if len(text) > MAX_TEXT:
         raise InvalidPhrase("the text is too long to be a recovery phrase")
     return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFKC", text).lower())
+
+
+def is_word(word: str) -> bool:
+    """Whether one of `split`'s words is in the list, or is at least four letters of one."""
+    return word in _NUMBERS
 
 
 def decode(text: str) -> bytes:
     """The root that a phrase holds."""
     words = split(text)
     number = 0
-    for place, word in enumerate(words, 1):
-        if word not in _NUMBERS:
-            guesses = " or ".join(get_close_matches(word, _LIST, 2))
-            hint = f": did you mean {guesses}?" if guesses else ""
-            raise InvalidPhrase(
-                f"word {place} of the phrase, {word[:16]!r}, is not in the word list{hint}"
-            )
+    for position, word in enumerate(words, 1):
+        if not is_word(word):  # Neither it nor a near word is named: either gives the word away.
+            raise InvalidPhrase(f"word {position} of the phrase is not in the word list", position)
         number = number << 11 | _NUMBERS[word]
     if len(words) != WORDS:
         hint = ". Is it a wallet's BIP-39 phrase?" if len(words) in (12, 15, 18, 21, 24) else ""
@@ -61,3 +65,8 @@ def decode(text: str) -> bytes:
     if payload[0] != VERSION:
         raise InvalidPhrase(f"the phrase has version {payload[0]}: upgrade biokey")
     return payload[1:]
+
+
+def fingerprint(text: str) -> str:
+    """The fingerprint of the keystore that a phrase rebuilds."""
+    return fingerprint_of(decode(text)).hex()

@@ -1,163 +1,258 @@
-"""Slots: the root, wrapped under the keys of one enrollment. Only this module needs numpy."""
+"""Between handwriting and a slot's key. This is the keystore's only module that needs numpy."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice, product
 
-from biokey.extractor.strength import Strength
+from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, NoMatch
+from biokey.extractor import enrollment
+from biokey.extractor.body import Helper
+from biokey.extractor.changes import relock
+from biokey.extractor.helper import change_device_secret, open_helper
+from biokey.extractor.learning import corrected, learn_from
+from biokey.extractor.opened import Match
+from biokey.extractor.primitives import sha256
+from biokey.extractor.reproduction import checked, match, writing_name
+from biokey.extractor.stretch import Stretch
+from biokey.hashing import profile_file
+from biokey.hashing.profile import Profile
+from biokey.hashing.registry import BUILT_IN, ProfileLike, load_profile
+from biokey.ink.model import Ink
 from biokey.keystore import format
-from biokey.keystore.contents import MAX_RETIRED, Index, Retired, Slot, Vault
+from biokey.keystore.changes import ClaimedSlot
+from biokey.keystore.contents import EarlierSlot, Index, Slot
+from biokey.keystore.errors import UnusedSample
+from biokey.keystore.options import Inks, PendingSlot, Samples, SampleSource, SlotOptions
 
-if TYPE_CHECKING:
-    from biokey.extractor.keys import Keys
-    from biokey.extractor.stretch import Stretch
-    from biokey.files import StrPath
-    from biokey.hashing.profile import Profile
-    from biokey.ink.model import Ink
+MAX_SAMPLES = 80  # One for each writing of each slot.
+MAX_GROUPS = 32  # Ways to choose one slot's samples. Each may cost a failed unlock.
+SUPERSEDED = "biokey1"  # A slot of this profile moves to the default one when it is re-enrolled.
 
-Inks: TypeAlias = "Ink | Mapping[str, Ink]"
-Samples: TypeAlias = "Sequence[Ink] | Mapping[str, Sequence[Ink]]"
-Build: TypeAlias = "Callable[[Samples], Draft]"
-Check: TypeAlias = "Callable[[Draft, Inks], object]"
-Source: TypeAlias = "Samples | Callable[[Build, Check], Draft]"
-"""Samples, or a function that collects them: it may `build` many drafts, and `check` them."""
+NamedSample = tuple[str, Ink]  # The name is empty if none was given.
+
+custom_profile = lru_cache(maxsize=4)(profile_file.loads)
 
 
-class Options(TypedDict, total=False):
-    """As for `biokey.enroll`. `profile` may also be the path of a profile's file."""
-
-    profile: Profile | StrPath | None
-    min_bits: float | None
-    require: int | None
-    strict: bool
-    stretch: Stretch
+def profile_of(slot: Slot | PendingSlot) -> Profile | None:
+    return custom_profile(slot.profile) if slot.profile else None
 
 
-class Draft(NamedTuple):
-    """An enrollment that wraps no root yet."""
-
-    helper: bytes
-    profile: bytes
-    keys: Keys
-
-    @property
-    def strength(self) -> Strength:
-        return self.keys.strength
-
-    def wrap(self, name: str, root: bytes) -> Slot:
-        return Slot(name, self.helper, self.profile, format.wrap_root(slot_key(self.keys), root))
-
-    def __repr__(self) -> str:
-        return "<Draft>"
+def slot_key(opened: PendingSlot) -> bytes:
+    return opened.match.keys.for_purpose("keystore-slot")
 
 
-class Access(NamedTuple):
-    """What every slot of one keystore needs beside its handwriting."""
+def wrap(opened: PendingSlot, name: str, root: bytes) -> ClaimedSlot:
+    wrapped = format.wrap_root(slot_key(opened), root)
+    return Slot(name, opened.match.data, opened.profile, wrapped), opened.strength
 
-    helper_key: bytes
-    passphrase: str
-    passphrase_bits: float = 0.0
 
-    def enroll(self, source: Source, previous: Sequence[bytes], options: Options) -> Draft:
-        from biokey.extractor.enrollment import enroll
-        from biokey.extractor.stretch import Stretch
+# Enrolling
 
-        profile, embedded = _choose_profile(options.get("profile"))
 
-        def build(samples: Samples) -> Draft:
-            enrollment = enroll(
-                samples,
-                device_secret=self.helper_key,
-                passphrase=self.passphrase,
-                passphrase_bits=self.passphrase_bits,
-                profile=profile,
-                min_bits=options.get("min_bits"),
-                require=options.get("require"),
-                strict=options.get("strict", False),
-                stretch=options.get("stretch", Stretch.DEFAULT),
-                previous=previous,
-            )
-            return Draft(enrollment.helper, embedded, enrollment.keys)
-
-        return source(build, self.reproduce) if callable(source) else build(source)
-
-    def reproduce(self, slot: Slot | Draft, ink: Inks) -> Keys:
-        from biokey.extractor.reproduction import reproduce
-
-        return reproduce(
-            slot.helper,
-            ink,
-            device_secret=self.helper_key,
-            passphrase=self.passphrase,
-            profile=embedded_profile(slot),
+def enroll(
+    source: SampleSource,
+    helper_key: bytes,
+    passphrase: str,
+    passphrase_bits: float,
+    earlier: Sequence[EarlierSlot],
+    options: SlotOptions,
+    replacing: Slot | None = None,
+) -> PendingSlot:
+    """A new slot. In the place of another, it keeps whatever `options` do not change."""
+    if unknown := options.keys() - SlotOptions.__annotations__.keys():
+        raise TypeError(f"there is no option {min(unknown)!r}")
+    old = open_helper(replacing.helper, helper_key) if replacing else None
+    choice = options.get("profile")
+    if choice is None and replacing and old:
+        choice = profile_of(replacing) or (
+            None if old.profile_name == SUPERSEDED else old.profile_name
         )
+    profile, file = _storable(choice)
+    strict = options.get("strict")
+    previous = _previous(earlier, helper_key)
 
-    def rewrite(self, slot: Slot, ink: Inks, new: Access) -> Draft:
-        """The same enrollment under another passphrase."""
-        from biokey.extractor.changes import change_passphrase
-
-        enrollment = change_passphrase(
-            slot.helper,
-            ink,
-            device_secret=self.helper_key,
-            passphrase=self.passphrase,
-            new_passphrase=new.passphrase,
-            passphrase_bits=new.passphrase_bits,
-            profile=embedded_profile(slot),
+    def build(samples: Samples) -> PendingSlot:
+        require = options.get("require")
+        if old:
+            samples, require = _as_before(samples, require, old)
+        made = enrollment.enroll(
+            samples,
+            device_secret=helper_key,
+            passphrase=passphrase,
+            passphrase_bits=passphrase_bits,
+            profile=profile,
+            min_bits=options.get("min_bits"),
+            require=require,
+            strict=bool(old and old.strict) if strict is None else strict,
+            stretch=options.get("stretch") or (old.stretch if old else Stretch.DEFAULT),
+            previous=previous,
         )
-        return Draft(enrollment.helper, slot.profile, enrollment.keys)
+        return PendingSlot(made.match, file)
 
-    def __repr__(self) -> str:
-        return "<Access>"
+    def check(pending: PendingSlot, ink: Ink | Mapping[str, Ink]) -> Match:
+        data = pending.match.data
+        return match(data, ink, device_secret=helper_key, passphrase=passphrase, profile=profile)
 
-
-def slot_key(keys: Keys) -> bytes:
-    return keys.for_purpose("keystore-slot")
-
-
-def embedded_profile(slot: Slot | Draft) -> Profile | None:
-    from biokey.hashing.profile_file import loads
-
-    return loads(slot.profile) if slot.profile else None
+    return source(build, check) if callable(source) else build(source)
 
 
-def _choose_profile(choice: Profile | StrPath | None) -> tuple[Profile | None, bytes]:
-    """The profile, and its file if the keystore must carry it."""
-    from biokey.hashing.profile import Profile
-    from biokey.hashing.profile_file import dumps
-    from biokey.hashing.registry import BUILT_IN, load_profile
-
-    if choice is None:
-        return None, b""
-    profile = choice if isinstance(choice, Profile) else load_profile(choice)
-    built_in = profile.name in BUILT_IN and load_profile(profile.name).digest == profile.digest
-    return profile, b"" if built_in else dumps(profile)
+def _as_before(samples: Samples, require: int | None, old: Helper) -> tuple[Samples, int | None]:
+    """Keep a lone writing's name, and how many writings unlock where that still means a choice."""
+    if not isinstance(samples, Mapping):
+        return ({old.writings[0].name: samples} if len(old.writings) == 1 else samples), require
+    if require is None and old.require < len(old.writings):
+        require = min(old.require, len(samples))
+    return samples, require
 
 
-def revise(
+def _storable(choice: ProfileLike) -> tuple[Profile, bytes]:
+    """The profile as an unlock will load it, and its file if the keystore must carry one."""
+    profile = load_profile(choice)
+    if profile.name in BUILT_IN and load_profile(profile.name).digest == profile.digest:
+        return load_profile(profile.name), b""
+    file = profile_file.dumps(profile)
+    try:
+        loaded = custom_profile(file)
+    except InvalidProfile as error:
+        raise InvalidProfile(
+            f"a keystore cannot carry the profile {profile.name!r}, because its file does not "
+            f"load back ({error}). Helper data can use it"
+        ) from None
+    return loaded, file
+
+
+def _previous(
+    earlier: Sequence[EarlierSlot], helper_key: bytes
+) -> list[bytes | tuple[bytes, Profile]]:
+    """Earlier helper data under this keystore's helper key, each with its custom profile."""
+    files = {sha256(slot.profile): slot.profile for slot in earlier if slot.profile}
+    previous: list[bytes | tuple[bytes, Profile]] = []
+    for slot in earlier:
+        data = change_device_secret(
+            slot.helper, device_secret=slot.helper_key, new_device_secret=helper_key
+        )
+        file = files.get(open_helper(data, helper_key).profile_digest)
+        previous.append((data, custom_profile(file)) if file else data)
+    return previous
+
+
+def rewrite(opened: PendingSlot, slot: Slot, passphrase: str, bits: float) -> PendingSlot:
+    """The same grids under a fresh key, so that no old copy's key opens what is wrapped next."""
+    latest = opened.match.rebased(slot.helper)
+    made = relock(latest, passphrase=passphrase, passphrase_bits=bits, fresh_key=True)
+    return replace(opened, match=made.match)
+
+
+def after_unlock(opened: PendingSlot, slot: Slot, *, learn: bool) -> ClaimedSlot:
+    """The slot as it now stands, with a claim of release 1 corrected and, if asked, learning."""
+    if learn:
+        found = learn_from(opened.match, onto=slot.helper).match
+    else:
+        found = corrected(opened.match.rebased(slot.helper))
+    return replace(slot, helper=found.data), found.strength
+
+
+# Opening
+
+
+def open_first(
+    index: Index, slots: Sequence[Slot], ink: Inks, passphrase: str
+) -> tuple[Slot, PendingSlot]:
+    """The first of these slots that the ink opens."""
+    samples, errors = _listed(ink), list[Exception]()
+    for slot, opened, _ in _matches(index, slots, samples, passphrase, errors):
+        return slot, opened
+    raise _failure(index, slots, errors)
+
+
+def open_every(
+    index: Index, slots: Sequence[Slot], ink: Inks, passphrase: str
+) -> list[tuple[Slot, PendingSlot]]:
+    """Every one of these slots that some of the samples open. Each sample must have a use."""
+    samples, errors = _listed(ink), list[Exception]()
+    found = list(_matches(index, slots, samples, passphrase, errors))
+    if not found:
+        raise _failure(index, slots, errors)
+    # A sample that missed must not cost its slot, which the caller may go on to remove.
+    if unused := set(range(len(samples))).difference(*(used for _, _, used in found)):
+        first = min(unused)
+        raise UnusedSample(f"sample {first + 1} opens no further slot: nothing was changed", first)
+    return [(slot, opened) for slot, opened, _ in found]
+
+
+def _matches(
     index: Index,
-    vault: Vault,
-    device_id: bytes,
-    changes: Mapping[str, tuple[Slot, Strength]],
-    removed: Sequence[str],
-    same_grid: bool = False,
-) -> tuple[Index, Vault]:
-    """Add, replace and remove slots. Those that leave are retired, since old copies hold them.
+    slots: Sequence[Slot],
+    samples: Sequence[NamedSample],
+    passphrase: str,
+    errors: list[Exception],
+) -> Iterator[tuple[Slot, PendingSlot, Iterable[int]]]:
+    """Each slot that opens, and the samples that it took. Misses are added to `errors`."""
+    taken: set[int] = set()
+    for slot in slots:
+        groups = _groups(open_helper(slot.helper, index.helper_key), [name for name, _ in samples])
+        # One writing may be in two slots, so a sample that has been used is tried last.
+        for group in sorted(groups, key=lambda group: len(taken.intersection(group.values()))):
+            named = {name: samples[i][1] for name, i in group.items()}
+            try:
+                found = match(
+                    slot.helper,
+                    named.get("", named),
+                    device_secret=index.helper_key,
+                    passphrase=passphrase,
+                    profile=profile_of(slot),
+                )
+            except (NoMatch, InvalidInk) as error:  # Ink may lack one slot's channels only.
+                errors.append(error)
+            else:
+                taken.update(group.values())
+                yield slot, PendingSlot(found, slot.profile), group.values()
+                break
 
-    A slot that is rewritten on the `same_grid` leaks nothing new, so only its claim is kept.
+
+def _groups(helper: Helper, names: Sequence[str]) -> list[dict[str, int]]:
+    """The ways in which samples with these names may be meant for a slot: positions by writing.
+
+    A sample under the empty name is tried as each of the slot's writings.
     """
-    live = {s.name: (s, claim) for s, claim in zip(index.slots, vault.claims, strict=True)}
-    retired = list(vault.retired)
-    for name, (slot, claim) in live.items():
-        if name in removed or name in changes:
-            helper = b"" if same_grid and name in changes else slot.helper
-            retired.append(Retired(device_id, claim, helper))
-    retired = list(dict.fromkeys(retired))
-    while len(retired) > MAX_RETIRED:  # Forget those that bear least on the keystore's claim.
-        retired.remove(max(retired, key=lambda old: (old.device_id != device_id, old.claim)))
-    kept = [entry for name, entry in {**live, **changes}.items() if name not in removed]
-    return (
-        index._replace(slots=tuple(slot for slot, _ in kept)),
-        vault._replace(claims=tuple(claim for _, claim in kept), retired=tuple(retired)),
-    )
+    writings = [writing.name for writing in helper.writings]
+    unnamed = [i for i, name in enumerate(names) if not name]
+    given = {w: [i for i, name in enumerate(names) if name == w] for w in writings if w in names}
+    left = [writing for writing in writings if writing not in given]
+    groups = []
+    for chosen in islice(product(*given.values()), MAX_GROUPS):
+        named = dict(zip(given, chosen, strict=True))
+        # Samples without a name stand for the remaining writings, in order.
+        for start in range(len(unnamed) - len(left) + 1 if left else 0):
+            groups.append(named | dict(zip(left, unnamed[start:], strict=False)))
+        if len(named) >= helper.require:
+            groups.append(named)
+    if helper.require == 1 and (len(writings) > 1 or given):
+        groups += [{"": i} for i in unnamed]
+    return groups[:MAX_GROUPS]
+
+
+def _listed(ink: Inks) -> list[NamedSample]:
+    items: Iterable[object] = [ink]
+    if isinstance(ink, Mapping):
+        items = ink.items()
+    elif isinstance(ink, list | tuple):
+        items = ink
+    samples = []
+    for item in items:
+        name, sample = item if isinstance(item, tuple) and len(item) == 2 else ("", item)
+        samples.append((writing_name(name) if name else "", checked(sample)))
+    if len(samples) > MAX_SAMPLES:
+        raise InvalidArgument(f"give at most {MAX_SAMPLES} samples")
+    return samples
+
+
+def _failure(index: Index, slots: Sequence[Slot], errors: Sequence[Exception]) -> Exception:
+    if errors:
+        return next((error for error in errors if isinstance(error, NoMatch)), errors[0])
+    helpers = [open_helper(slot.helper, index.helper_key) for slot in slots]
+    wanted = dict.fromkeys(f"{h.require} of {[w.name for w in h.writings]}" for h in helpers)
+    return InvalidArgument(f"give ink by name for {', or '.join(wanted)}")

@@ -2,83 +2,62 @@
 
 from __future__ import annotations
 
-import secrets
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import NamedTuple, Self, Unpack
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Self, Unpack
 
-from biokey.errors import BiokeyError, InvalidArgument, NoMatch
+from biokey import keystore
+from biokey.errors import BiokeyError, InvalidArgument
 from biokey.extractor.keys import Keys
-from biokey.extractor.strength import Strength
-from biokey.keystore import contents, format, slots
-from biokey.keystore.contents import Index, Slot, Vault, clean_name
-from biokey.keystore.device_record import DeviceRecord
-from biokey.keystore.disk import build
-from biokey.keystore.errors import InvalidKeystore, NoSuchSecret
-from biokey.keystore.store import Keystore
-
-OLD_PHRASE = "old-phrase/"
-
-
-class Opened(NamedTuple):
-    """A slot, and the ink that opened it."""
-
-    slot: Slot
-    keys: Keys
-    ink: slots.Inks
+from biokey.extractor.passphrase import new_passphrase_bytes
+from biokey.extractor.primitives import KEY_SIZE, Confidential, clean_name
+from biokey.extractor.strength import Settings, Strength
+from biokey.keystore import changes, contents, format, pairing, phrase
+from biokey.keystore.changes import OLD_PHRASE as OLD_PHRASE
+from biokey.keystore.changes import Belongings, State
+from biokey.keystore.contents import Slot
+from biokey.keystore.locked import LockedKeystore, find_slot
+from biokey.keystore.options import Inks, PendingSlot, SampleSource, SlotOptions
+from biokey.keystore.repository import Announce, Repository, Snapshot
 
 
-def default_public_keys(root: bytes) -> dict[tuple[str, str], bytes]:
-    keys, label = Keys(root, Strength(0.0)), format.DEFAULT_LABEL
-    return {
-        ("ed25519", label): keys.ed25519(label).public_key().public_bytes_raw(),
-        ("x25519", label): keys.x25519(label).public_key().public_bytes_raw(),
-    }
-
-
-def _match(store: Keystore, ink: slots.Inks, passphrase: str, name: str | None) -> Opened:
-    access = slots.Access(store._now.contents.helper_key, passphrase)
-    infos = store.slots if name is None else [store.slot(name)]
-    tries = [
-        (store._slot(info.name), own) for info in infos if (own := info.share(ink)) is not None
-    ]
-    if not tries:
-        wanted = ", or ".join(f"{info.require} of {list(info.writings)}" for info in infos)
-        raise InvalidArgument(f"give ink by name for {wanted}")
-    errors = []
-    for slot, own in tries:
-        try:
-            return Opened(slot, access.reproduce(slot, own), own)
-        except BiokeyError as error:  # Ink that lacks one slot's channels may open the next.
-            errors.append(error)
-    raise next((error for error in errors if isinstance(error, NoMatch)), errors[0])
-
-
-class Unlocked:
+class Unlocked(Confidential):
     """Use it in a `with` block, so that many keys cost one handwriting.
 
-    Each change takes the lock, reads the file again and replaces it whole.
+    Each change is applied to the newest state of the keystore, which it then replaces whole.
     """
 
     def __init__(
-        self, store: Keystore, root: bytes, passphrase: str, opened: dict[str, Opened]
+        self,
+        store: LockedKeystore,
+        repository: Repository,
+        state: State,
+        passphrase: str,
+        opened: Sequence[tuple[Slot, PendingSlot]],
+        learn: bool | None,
     ) -> None:
-        self.store = store
-        self._secret = root
-        self._passphrase = passphrase
-        self._opened = opened
-        self._slots = store._now.contents.slots  # As they were when the passphrase was proved.
-        self._cache = store._now, store._now.vault(root)
-        if not default_public_keys(root).items() <= store.public_keys.items():
-            raise InvalidKeystore("the keystore was altered: its public keys are not the root's")
+        self.store, self._repository = store, repository
+        self._known: tuple[Snapshot, State] | None = repository.snapshot, state
+        self._passphrase, self._learn = passphrase, learn
+        self._opened = {slot.name: pending for slot, pending in opened}
+        self._slots = _identities(state)  # As they were when the passphrase was proved.
 
     @classmethod
-    def by_hand(cls, store: Keystore, ink: slots.Inks, passphrase: str, slot: str | None) -> Self:
-        opened = _match(store, ink, passphrase, slot)
-        root = format.unwrap_root(
-            slots.slot_key(opened.keys), opened.slot.wrapped_root, store._now.container.fingerprint
-        )
-        return cls(store, root, passphrase, {opened.slot.name: opened})
+    def by_hand(
+        cls,
+        store: LockedKeystore,
+        repository: Repository,
+        passphrase: str,
+        opened: Sequence[tuple[Slot, PendingSlot]],
+        learn: bool | None,
+    ) -> Self:
+        slot, pending = opened[0]
+        key, header = keystore.slots.slot_key(pending), repository.snapshot.header
+        state = repository.prove(format.unwrap_root(key, slot.wrapped_root, header))
+        unlocked = cls(store, repository, state, passphrase, opened, learn)
+        unlocked._save_unlock(opened)
+        return unlocked
 
     def __enter__(self) -> Self:
         return self
@@ -88,63 +67,82 @@ class Unlocked:
 
     def close(self) -> None:
         """Drop the root, the secrets and the ink. Python cannot wipe the memory that held them."""
-        self._secret, self._passphrase, self._opened = b"", "", {}
-        self._cache = self._cache[0], Vault((), (), {})
+        self._known, self._passphrase, self._opened = None, "", {}
 
     def __repr__(self) -> str:
         return f"<Unlocked {self.store.fingerprint}>"
 
-    def __reduce__(self) -> str:
-        raise TypeError("an unlocked keystore cannot be pickled: that would write the root out")
-
     @property
-    def _root(self) -> bytes:
-        if not self._secret:
+    def _state(self) -> State:
+        if self._known is None:
             raise BiokeyError("the keystore is locked again: use it inside its with block")
-        return self._secret
+        (seen, state), now = self._known, self._repository.snapshot
+        if seen.data is not now.data:
+            self._known = now, self._repository.state(state.root)
+        return self._known[1]
 
-    @property
-    def _vault(self) -> Vault:
-        root, now = self._root, self.store._now
-        if self._cache[0] is not now:
-            self._cache = now, now.vault(root)
-        return self._cache[1]
+    def _update(
+        self, change: Callable[[State], State], *, revoke: bool = False, announce: Announce = None
+    ) -> None:
+        state = self._repository.update(self._state.root, change, revoke=revoke, announce=announce)
+        self._known = self._repository.snapshot, state
 
-    @property
-    def _index(self) -> Index:
-        return self.store._now.contents
+    def _save_unlock(self, opened: Sequence[tuple[Slot, PendingSlot]]) -> None:
+        """Learn, correct claims and migrate. If that cannot be saved, the unlock still stands."""
+        repository, state = self._repository, self._state
+
+        def change(state: State) -> State:
+            learn = state.index.learns if self._learn is None else self._learn
+            present = {slot.wrapped_root: slot for slot in state.index.slots}
+            for slot, pending in opened:
+                if now := present.get(slot.wrapped_root):  # Unless it was rewritten meanwhile.
+                    state = changes.relearn(
+                        state, *keystore.slots.after_unlock(pending, now, learn=learn)
+                    )
+            return state
+
+        seen = repository.snapshot
+        try:
+            saved = repository.update(state.root, change, optional=True)
+            self._known = repository.snapshot, saved
+        except Exception as error:  # A caller's storage raises errors of its own.
+            repository.snapshot = seen
+            for slot, pending in opened:
+                state = changes.relearn(state, slot, pending.strength)
+            self._known = seen, state
+            missed = "move to format 2" if seen.header.version == 1 else "learn from this unlock"
+            repository.notify(f"The keystore could not {missed}: {error}")
+
+    # Keys
 
     @property
     def keys(self) -> Keys:
         """The root's keys. Their strength is that of the weakest slot, old copies included."""
-        return Keys(self._root, self._vault.strength(self.store._now.container.device_id))
+        state = self._state
+        claim = state.claim(self._repository.is_kept)
+        name = min(state.slots, key=lambda name: state.slots[name][1].handwriting_bits)
+        return Keys(state.root, self._described(name, claim))
+
+    def _described(self, name: str, claim: Strength) -> Strength:
+        info = self.store.slot(name)
+        profile = "" if info.custom_profile else info.profile_name
+        settings = Settings(profile, info.strict, info.channels, info.stretch)
+        return claim._replace(has_passphrase=self.store.has_passphrase, settings=settings)
+
+    @property
+    def earlier_keys(self) -> dict[str, Keys]:
+        """The keys of the roots that `rotate_root` has left behind, by fingerprint."""
+        roots = changes.earlier_roots(self._state.secrets)
+        return {name: Keys(root, contents.NOTHING) for name, root in roots.items()}
 
     @property
     def recovery_phrase(self) -> str:
-        from biokey.keystore import phrase
+        return phrase.encode(self._state.root)
 
-        return phrase.encode(self._root)
-
-    @contextmanager
-    def _editing(self) -> Iterator[None]:
-        with self.store.disk.lock():
-            self.store.refresh()
-            yield
-
-    def _save(self, index: Index, vault: Vault) -> None:
-        data, snapshot = build(self._root, self.store._now.device, index, vault)
-        self.store.disk.save(data)
-        self.store._now, self._cache = snapshot, (snapshot, vault)
-
-    # Secrets and public keys
+    # Secrets and public records
 
     def get_secret(self, name: str) -> bytes:
-        return self._vault.secrets[self._existing(name)]
-
-    def _existing(self, name: str) -> str:
-        if (name := clean_name(name, "secret's name")) not in self._vault.secrets:
-            raise NoSuchSecret(f"no secret is named {name!r}")
-        return name
+        return changes.get_secret(self._state, clean_name(name, "secret's name"))
 
     def put_secret(self, name: str, value: bytes, *, replace: bool = False) -> None:
         """Store a secret. It lives in this file alone, which from now on needs a backup."""
@@ -152,92 +150,129 @@ class Unlocked:
 
     def put_secrets(self, values: Mapping[str, bytes], *, replace: bool = False) -> None:
         """Store many secrets in one write: all of them, or none."""
-        new = {clean_name(name, "secret's name"): value for name, value in values.items()}
-        if not all(isinstance(v, bytes) and len(v) <= contents.MAX_SECRET for v in new.values()):
-            raise InvalidArgument(f"a secret is bytes, and at most {contents.MAX_SECRET:,} of them")
-        with self._editing():
-            if not replace and (taken := new.keys() & self._vault.secrets.keys()):
-                raise InvalidArgument(f"a secret named {min(taken)!r} exists already")
-            self._save(self._index, self._vault._replace(secrets={**self._vault.secrets, **new}))
+        new = {clean_name(n, "secret's name"): _value(v, "a secret") for n, v in values.items()}
+        self._update(lambda state: changes.put_secrets(state, new, overwrite=replace))
 
     def delete_secret(self, name: str) -> None:
-        with self._editing():
-            kept = dict(self._vault.secrets)
-            del kept[self._existing(name)]
-            self._save(self._index, self._vault._replace(secrets=kept))
+        name = clean_name(name, "secret's name")
+        self._update(lambda state: changes.delete_secret(state, name))
+
+    def public_key(self, kind: str = "ed25519", label: str = format.DEFAULT_LABEL) -> bytes:
+        """Derive a public key, and record it if the keystore can be written and has room."""
+        public = Keys(self._state.root, contents.NOTHING).public_bytes(kind, label)
+        label = clean_name(label, "key's label")
+        try:
+            self.record_public_key(kind, label, public)
+        except Exception as error:  # A caller's storage raises errors of its own.
+            self._repository.notify(f"The label {label!r} could not be recorded: {error}")
+        return public
 
     def record_public_key(self, kind: str, label: str, public: bytes) -> None:
         """Let the locked keystore show this public key from now on."""
         name = clean_name(kind, "key's kind"), clean_name(label, "key's label")
-        if self._index.public_keys.get(name) == public:
+        if self._state.index.public_keys.get(name) == _value(public, "a public key"):
             return
-        if name in contents.DEFAULT_KEYS or not 0 < len(public) <= contents.MAX_PUBLIC_KEY:
+        if name in changes.DEFAULT_KEYS or not 0 < len(public) <= contents.MAX_PUBLIC_KEY:
             raise InvalidArgument("this is not a public key that can be recorded")
-        with self._editing():
-            keys = {**self._index.public_keys, name: public}
-            self._save(self._index._replace(public_keys=keys), self._vault)
+        self._update(lambda state: changes.record_public_key(state, name, public))
+
+    def record_public_data(self, values: Mapping[str, bytes | None]) -> None:
+        """Let the locked keystore show these, signed by the root. None deletes an entry."""
+        new = {
+            clean_name(name, "record's name"): None if value is None else _value(value, "a record")
+            for name, value in values.items()
+        }
+        self._update(lambda state: changes.record_public_data(state, new))
+
+    def set_learning(self, learns: bool) -> None:
+        """Whether later unlocks move each grid toward the hand, as they do by default."""
+        self._update(lambda state: changes.with_learning(state, bool(learns)))
+
+    # Another machine
+
+    def export_to(self, recipient: str) -> bytes:
+        """The root, the secrets and the labels, encrypted to another machine's `Pairing`."""
+        self.store.refresh()
+        return pairing.seal_parcel(recipient, Belongings.of(self._state))
+
+    def merge(self, parcel: pairing.Parcel) -> list[str]:
+        """Take in another machine's secrets and labels. Returns the names of the new secrets.
+
+        Nothing is lost: where a name has two values, the other machine's gets a longer name.
+        """
+        parcel.check(format.fingerprint_of(self._state.root).hex())
+        added: list[str] = []
+
+        def change(state: State) -> State:
+            merged = changes.take_over(state, parcel.belongings, keep_both=True)
+            added[:] = sorted(merged.secrets.keys() - state.secrets.keys())
+            return merged
+
+        self._update(change)
+        return added
 
     # Slots
 
     @property
     def slot_strengths(self) -> dict[str, Strength]:
-        return dict(zip((s.name for s in self._index.slots), self._vault.claims, strict=True))
+        return {n: self._described(n, claim) for n, (_, claim) in self._state.slots.items()}
 
     @property
     def unopened_slots(self) -> list[str]:
         """The slots that a new passphrase or root cannot rewrite until `open_slot` opens them."""
-        return [slot.name for slot in self._slots if slot.name not in self._opened]
+        return [name for name in self._slots if name not in self._opened]
 
-    def open_slot(self, name: str, ink: slots.Inks) -> None:
-        opened = _match(self.store, ink, self._passphrase, name)
-        self._opened[opened.slot.name] = opened
+    def open_slot(self, name: str, ink: Inks) -> None:
+        index = self._state.index
+        self._check_unchanged(self._state)
+        slot, pending = keystore.slots.open_first(
+            index, [find_slot(index, name)], ink, self._passphrase
+        )
+        self._opened[slot.name] = pending
+        self._save_unlock([(slot, pending)])
 
-    def add_slot(self, name: str, samples: slots.Source, **options: Unpack[slots.Options]) -> None:
+    def add_slot(self, name: str, samples: SampleSource, **options: Unpack[SlotOptions]) -> None:
         """Another way in: a second tablet, a finger, a new word. It shares the passphrase."""
-        self._enroll(self.store.check_new_slot(name), samples, options)
+        name = self.store.check_new_slot(name)
+        self._replace_slots({name: self._enroll(samples, options, None)})
 
-    def reenroll(self, name: str, samples: slots.Source, **options: Unpack[slots.Options]) -> None:
-        """Replace a slot's handwriting. It keeps its profile unless `profile` is given."""
-        slot = self.store._slot(name)
-        if options.get("profile") is None:
-            options["profile"] = self.store.slot_profile(name)
-        self._enroll(slot.name, samples, options)
+    def reenroll(
+        self,
+        name: str,
+        samples: SampleSource,
+        *,
+        keep_device_secret: bool = False,
+        **options: Unpack[SlotOptions],
+    ) -> None:
+        """Replace a slot's handwriting, and revoke old copies by rotating the device secret.
 
-    def _enroll(self, name: str, samples: slots.Source, options: slots.Options) -> None:
-        root, bits = self._root, min(claim.passphrase_bits for claim in self._vault.claims)
-        previous = [old.helper for old in self._vault.retired if old.helper]
-        previous += [slot.helper for slot in self._slots]
-        access = slots.Access(self._index.helper_key, self._passphrase, bits)
-        draft = access.enroll(samples, previous, options)
-        with self._editing():
-            self._save(*self._revised({name: draft}, [], root))
-            self._slots = self._index.slots
-        self._opened.pop(name, None)
+        What `options` do not change stays, except that a `biokey1` slot gets the default profile.
+        """
+        old = find_slot(self._state.index, name)
+        new = {old.name: self._enroll(samples, options, old)}
+        self._replace_slots(new, new_grids=True, revoke=not keep_device_secret)
 
-    def remove_slot(self, name: str) -> None:
-        """Old copies of the file still open with it, until the device secret is rotated."""
-        with self._editing():
-            name = self.store.check_removal(name)
-            self._save(*self._revised({}, [name], self._root))
-            self._slots = self._index.slots
-        self._opened.pop(name, None)
+    def remove_slot(self, name: str, *, keep_device_secret: bool = False) -> None:
+        """Remove a slot, and revoke old copies by rotating the device secret."""
+        self._replace_slots({}, [self.store.check_removal(name)], revoke=not keep_device_secret)
 
     def change_passphrase(
-        self, passphrase: str, *, passphrase_bits: float = 0.0, remove_unopened: bool = False
+        self,
+        passphrase: str,
+        *,
+        passphrase_bits: float = 0.0,
+        remove_unopened: bool = False,
+        keep_device_secret: bool = False,
     ) -> None:
-        """Rewrite every slot under a new passphrase ("" for none). No key changes."""
-        root, removed = self._root, self._consent(remove_unopened)
-        old = slots.Access(self._index.helper_key, self._passphrase)
-        new = slots.Access(old.helper_key, passphrase, passphrase_bits)
-        drafts = {name: old.rewrite(o.slot, o.ink, new) for name, o in self._opened.items()}
-        with self._editing():
-            index, vault = self._revised(drafts, removed, root, same_grid=True)
-            self._save(index._replace(has_passphrase=bool(passphrase)), vault)
-            self._slots, self._passphrase = self._index.slots, passphrase
-        for slot in self._slots:
-            self._opened[slot.name] = Opened(
-                slot, drafts[slot.name].keys, self._opened[slot.name].ink
-            )
+        """Rewrite every slot under a new passphrase ("" for none), and revoke old copies."""
+        removed = self._consent(remove_unopened)
+        self._replace_slots(
+            self._rewritten(passphrase, passphrase_bits),
+            removed,
+            first=lambda state: changes.with_passphrase(state, bool(passphrase)),
+            revoke=not keep_device_secret,
+        )
+        self._passphrase = passphrase
 
     def rotate_root(
         self, *, remove_unopened: bool = False, on_phrase: Callable[[str], None] | None = None
@@ -245,29 +280,46 @@ class Unlocked:
         """Move the secrets and slots to a new root, phrase and device secret. Every key changes.
 
         The old phrase is kept as a secret, so that nothing under the old keys is lost.
+        `on_phrase` gets the new one when only the last step is left. If it raises, nothing changes.
         """
-        from biokey.keystore import phrase
-
-        kept = {OLD_PHRASE + self.store.fingerprint: self.recovery_phrase.encode()}
-        root, removed, disk = (
-            secrets.token_bytes(32),
-            self._consent(remove_unopened),
-            self.store.disk,
+        root, removed = os.urandom(KEY_SIZE), self._consent(remove_unopened)
+        self._replace_slots(
+            self._rewritten(self._passphrase, self._passphrase_bits),
+            removed,
+            first=lambda state: changes.with_root(state, root),
+            revoke=True,
+            announce=(lambda: on_phrase(phrase.encode(root))) if on_phrase else None,
         )
-        drafts = {
-            n: slots.Draft(o.slot.helper, o.slot.profile, o.keys) for n, o in self._opened.items()
+
+    @property
+    def _passphrase_bits(self) -> float:
+        stated = contents.weakest(self._state.ledger.claims).passphrase_bits
+        with suppress(InvalidArgument):
+            new_passphrase_bytes(self._passphrase, stated)
+            return stated
+        return 0.0  # Release 1 accepted more than the passphrase can hold.
+
+    def _enroll(
+        self, samples: SampleSource, options: SlotOptions, replacing: Slot | None
+    ) -> PendingSlot:
+        state = self._state
+        return keystore.slots.enroll(
+            samples,
+            state.index.helper_key,
+            self._passphrase,
+            self._passphrase_bits,
+            state.known_slots,
+            options,
+            replacing,
+        )
+
+    def _rewritten(self, passphrase: str, bits: float) -> dict[str, PendingSlot]:
+        rewrite, state = keystore.slots.rewrite, self._state
+        self._check_unchanged(state)
+        return {
+            name: rewrite(opened, state.slots[name][0], passphrase, bits)
+            for name, opened in self._opened.items()
         }
-        if on_phrase:
-            on_phrase(phrase.encode(root))
-        with self._editing():
-            old = self.store._now.device
-            new = DeviceRecord(format.fingerprint_of(root), disk.devices.new_secret(), old.id)
-            index, vault = self._revised(drafts, removed, root, same_grid=True)
-            index = index._replace(public_keys=default_public_keys(root))
-            vault = vault._replace(secrets={**vault.secrets, **kept})
-            data, snapshot = build(root, new, index, vault)
-            disk.rotate(old, new, data, disk.devices)
-            self.store._now, self._secret, self._slots = snapshot, root, index.slots
 
     def _consent(self, remove_unopened: bool) -> list[str]:
         unopened = self.unopened_slots
@@ -278,15 +330,42 @@ class Unlocked:
             )
         return unopened
 
-    def _revised(
-        self,
-        drafts: dict[str, slots.Draft],
-        removed: list[str],
-        root: bytes,
-        same_grid: bool = False,
-    ) -> tuple[Index, Vault]:
-        if self._index.slots != self._slots:
+    def _check_unchanged(self, state: State) -> None:
+        if _identities(state) != self._slots:
             raise BiokeyError("another process changed the slots meanwhile: nothing was changed")
-        changes = {name: (draft.wrap(name, root), draft.strength) for name, draft in drafts.items()}
-        device_id = self.store._now.container.device_id
-        return slots.revise(self._index, self._vault, device_id, changes, removed, same_grid)
+
+    def _replace_slots(
+        self,
+        new: Mapping[str, PendingSlot],
+        removed: Collection[str] = (),
+        *,
+        first: Callable[[State], State] = lambda state: state,
+        new_grids: bool = False,
+        revoke: bool = False,
+        announce: Announce = None,
+    ) -> None:
+        def change(state: State) -> State:
+            self._check_unchanged(state)
+            departing = [*removed, *new] if new_grids else removed
+            if grids := [state.slots[name][0] for name in departing]:
+                state = changes.remember_slots(state, changes.as_earlier(state.index, grids))
+            state = first(state)
+            wrapped = {name: keystore.slots.wrap(new[name], name, state.root) for name in new}
+            return changes.replace_slots(state, wrapped, removed)
+
+        self._update(change, revoke=revoke, announce=announce)
+        self._slots = _identities(self._state)
+        self._opened = {n: o for n, o in {**self._opened, **new}.items() if n not in removed}
+
+
+def _identities(state: State) -> dict[str, bytes]:
+    """What tells these slots from any others. Learning does not change it."""
+    return {slot.name: slot.wrapped_root for slot in state.index.slots}
+
+
+def _value(value: bytes, what: str) -> bytes:
+    if not isinstance(value, bytes):
+        raise InvalidArgument(f"{what} is bytes, not {type(value).__name__}")
+    if len(value) > contents.MAX_SECRET:
+        raise InvalidArgument(f"{what} has at most {contents.MAX_SECRET:,} bytes")
+    return value

@@ -1,0 +1,351 @@
+"""A keystore's whole state, and each change as a function from one state to the next.
+
+Nothing here touches a disk, a keychain or handwriting, so a change can simply be applied again
+when another writer got in first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from biokey.errors import InvalidArgument
+from biokey.extractor.keys import KEY_KINDS, Keys
+from biokey.extractor.primitives import MAX_TEXT, Confidential, derive, framed, sha256
+from biokey.extractor.strength import Strength
+from biokey.keystore import contents, format, format1, phrase
+from biokey.keystore.contents import (
+    ID_SIZE,
+    NOTHING,
+    EarlierSlot,
+    Index,
+    Ledger,
+    OldCopies,
+    SecretReference,
+    Slot,
+    Vault,
+    weakest,
+)
+from biokey.keystore.errors import InvalidKeystore, InvalidPhrase, NoSuchSecret
+
+# What a user may add. Learning, migration, recovery and rotation are not held to these limits.
+MAX_SECRETS = 100_000
+MAX_SECRET_BYTES = 64 * 2**20
+MAX_PUBLIC_KEYS = 4096
+MAX_PUBLIC_DATA_BYTES = 8 * 2**20
+
+MAX_EARLIER_SLOTS = 256
+MAX_EARLIER_PROFILES = 4  # A custom profile's file can have megabytes.
+MAX_OLD_COPIES = 1024
+# Stands for all the device secrets that no longer fit the ledger, and always counts.
+ANY_SECRET = SecretReference(bytes(ID_SIZE), bytes(ID_SIZE), "")
+
+OLD_PHRASE = "old-phrase/"  # With a fingerprint, the name of an earlier root's phrase.
+CONFLICT = ".conflict-"  # In the name of another machine's value for a secret that is here too.
+DEFAULT_KEYS = (("ed25519", format.DEFAULT_LABEL), ("x25519", format.DEFAULT_LABEL))
+
+ClaimedSlot = tuple[Slot, Strength]
+
+
+class SealedVault(Confidential):
+    """The vault as it is stored. It is decrypted only when something in it is wanted."""
+
+    def __init__(self, root: bytes, sealed: bytes) -> None:
+        self._root, self.sealed = root, sealed
+
+    @classmethod
+    def of(cls, root: bytes, vault: Vault) -> SealedVault:
+        made = cls(root, format.seal_vault(root, vault))
+        made.opened = vault
+        return made
+
+    @cached_property
+    def opened(self) -> Vault:
+        return format.open_vault(self.sealed, self._root)
+
+
+@dataclass(frozen=True, repr=False)
+class State(Confidential):
+    """An unlocked keystore. `device` is the secret under which it was read."""
+
+    root: bytes
+    device: SecretReference
+    index: Index
+    ledger: Ledger
+    vault: SealedVault
+
+    @property
+    def secrets(self) -> Mapping[str, bytes]:
+        return self.vault.opened.secrets
+
+    @property
+    def slots(self) -> dict[str, ClaimedSlot]:
+        pairs = zip(self.index.slots, self.ledger.claims, strict=True)
+        return {slot.name: (slot, claim) for slot, claim in pairs}
+
+    @property
+    def known_slots(self) -> tuple[EarlierSlot, ...]:
+        """Every slot's helper data that may exist anywhere, the oldest first."""
+        return (*self.vault.opened.earlier_slots, *as_earlier(self.index, self.index.slots))
+
+    def claim(self, is_kept: Callable[[SecretReference], bool]) -> Strength:
+        """The weakest of the slots, and of all old copies whose device secret still exists."""
+        claim = weakest(self.ledger.claims)
+        for old in self.ledger.old_copies:
+            lower = weakest([claim, old.claim])
+            if lower != claim and (old.secret == ANY_SECRET or is_kept(old.secret)):
+                claim = lower
+        return claim
+
+
+def as_earlier(index: Index, slots: Iterable[Slot]) -> list[EarlierSlot]:
+    return [EarlierSlot(index.helper_key, slot.helper, slot.profile) for slot in slots]
+
+
+def empty(root: bytes, device: SecretReference, helper_key: bytes) -> State:
+    """A keystore that lacks only its first slot."""
+    index = Index(helper_key, False, True, (), _public_keys(root, DEFAULT_KEYS), {}, b"")
+    return State(root, device, index, Ledger(()), SealedVault.of(root, Vault()))
+
+
+def migrated(root: bytes, device: SecretReference, index: Index, old: format1.OldVault) -> State:
+    """A keystore of format 1, in format 2.
+
+    Release 1's claims for handwriting could be far too high. So a slot's counts as 0 until it has
+    opened, and a departed slot's for as long as its device secret exists.
+    """
+    if not _public_keys(root, DEFAULT_KEYS).items() <= index.public_keys.items():
+        raise InvalidKeystore("the keystore was altered: its public keys are not the root's")
+    claims = tuple(Strength(0.0, claim.passphrase_bits) for claim in old.claims)
+    earlier = tuple(EarlierSlot(index.helper_key, data, b"") for _, data in old.retired if data)
+    vault = SealedVault.of(root, Vault(old.secrets, earlier))
+    state = State(root, device, index, Ledger(claims), vault)
+    device_ids = [device_id for device_id, _ in old.retired]
+    if len(device_ids) == format1.MAX_RETIRED:
+        device_ids.append(device.device_id)
+    copies = [OldCopies(device._replace(device_id=each), NOTHING) for each in device_ids]
+    return count_copies(state, copies)
+
+
+# Old copies
+
+
+def count_copies(state: State, copies: Iterable[OldCopies]) -> State:
+    """Remember old copies. The ledger keeps one row for a device secret, and never forgets."""
+    rows = {old.secret.device_id: old for old in state.ledger.old_copies}
+
+    def add(secret: SecretReference, claim: Strength) -> None:
+        known = rows.get(secret.device_id)
+        rows[secret.device_id] = OldCopies(secret, weakest([claim, known.claim if known else claim]))
+
+    for old in copies:
+        add(*old)
+    while len(rows) > MAX_OLD_COPIES:
+        oldest = next(old for old in rows.values() if old.secret != ANY_SECRET)
+        add(ANY_SECRET, rows.pop(oldest.secret.device_id).claim)
+    return _with_ledger(state, old_copies=tuple(rows.values()))
+
+
+def count_as_copied(state: State, secrets: Iterable[SecretReference]) -> State:
+    """Remember that files with the present slots exist under these device secrets."""
+    claim = weakest(state.ledger.claims)
+    return count_copies(state, [OldCopies(secret, claim) for secret in secrets])
+
+
+def forget_destroyed(state: State, device_ids: Collection[bytes]) -> State:
+    kept = tuple(old for old in state.ledger.old_copies if old.secret.device_id not in device_ids)
+    return _with_ledger(state, old_copies=kept)
+
+
+# Slots
+
+
+def replace_slots(
+    state: State, new: Mapping[str, ClaimedSlot], removed: Collection[str] = ()
+) -> State:
+    """Add, replace and remove slots. Old copies still hold those that leave."""
+    leaving = [claim for name, (_, claim) in state.slots.items() if name in new or name in removed]
+    state = count_copies(state, [OldCopies(state.device, claim) for claim in leaving])
+    return _with_slots(state, [e for n, e in {**state.slots, **new}.items() if n not in removed])
+
+
+def relearn(state: State, slot: Slot, claim: Strength) -> State:
+    """The same slot after an unlock. Its old copies claim the same, so none is counted."""
+    return _with_slots(state, list({**state.slots, slot.name: (slot, claim)}.values()))
+
+
+def remember_slots(state: State, slots: Iterable[EarlierSlot]) -> State:
+    """Keep helper data for later enrollments to see. Past the limits, the oldest goes first."""
+    vault = state.vault.opened
+    earlier = list(dict.fromkeys([*vault.earlier_slots, *slots]))[-MAX_EARLIER_SLOTS:]
+    # One row carries each profile's file. It serves every row that names that profile.
+    carriers = {slot.profile: i for i, slot in enumerate(earlier) if slot.profile}
+    carrying = sorted(carriers.values())[-MAX_EARLIER_PROFILES:]
+    kept = (s if i in carrying else replace(s, profile=b"") for i, s in enumerate(earlier))
+    return _with_vault(state, replace(vault, earlier_slots=tuple(dict.fromkeys(kept))))
+
+
+def with_passphrase(state: State, has_passphrase: bool) -> State:
+    return replace(state, index=replace(state.index, has_passphrase=has_passphrase))
+
+
+def with_learning(state: State, learns: bool) -> State:
+    return replace(state, index=replace(state.index, learns=learns))
+
+
+def _with_slots(state: State, slots: list[ClaimedSlot]) -> State:
+    state = _with_ledger(state, claims=tuple(weakest([claim]) for _, claim in slots))
+    return replace(state, index=replace(state.index, slots=tuple(slot for slot, _ in slots)))
+
+
+# Secrets
+
+
+def put_secrets(state: State, values: Mapping[str, bytes], *, overwrite: bool) -> State:
+    if not overwrite and (taken := values.keys() & state.secrets.keys()):
+        raise InvalidArgument(f"a secret named {min(taken)!r} exists already")
+    secrets = {**state.secrets, **values}
+    if len(secrets) > max(MAX_SECRETS, len(state.secrets)):
+        raise InvalidArgument(f"a keystore holds at most {MAX_SECRETS:,} secrets")
+    if _size(secrets) > MAX_SECRET_BYTES and _size(secrets) > _size(state.secrets):
+        raise InvalidArgument(f"a keystore holds at most {MAX_SECRET_BYTES >> 20} MiB of secrets")
+    return with_secrets(state, secrets)
+
+
+def get_secret(state: State, name: str) -> bytes:
+    if name not in state.secrets:
+        raise NoSuchSecret(f"no secret is named {name!r}")
+    return state.secrets[name]
+
+
+def delete_secret(state: State, name: str) -> State:
+    get_secret(state, name)
+    return with_secrets(state, {key: value for key, value in state.secrets.items() if key != name})
+
+
+def with_secrets(state: State, secrets: Mapping[str, bytes]) -> State:
+    state = _with_vault(state, replace(state.vault.opened, secrets=secrets))
+    return replace(state, index=replace(state.index, name_table=contents.encode_names(secrets)))
+
+
+def merged_secrets(state: State, others: Mapping[str, bytes]) -> dict[str, bytes]:
+    """These secrets and another machine's. Where a name has two values, both are kept.
+
+    The other value gets a name that depends on that value, so merging back and forth adds nothing.
+    """
+    merged = dict(state.secrets)
+    for name, value in others.items():
+        if name not in merged:
+            stem, _, _ = name.rpartition(CONFLICT)
+            is_ours = merged.get(stem) == value and name == _conflict_name(state.root, stem, value)
+            if not is_ours:
+                merged[name] = value
+            continue
+        while merged.setdefault(name, value) != value:
+            name = _conflict_name(state.root, name, value)
+    return merged
+
+
+def _conflict_name(root: bytes, name: str, value: bytes) -> str:
+    # Keyed by the root, since a locked keystore shows names, and a value may be guessable.
+    mark = derive(root, "keystore-conflict", sha256(framed(name.encode(), value)), 4)
+    suffix = CONFLICT + mark.hex()
+    return name.encode()[: MAX_TEXT - len(suffix)].decode(errors="ignore") + suffix
+
+
+def _size(values: Mapping[str, bytes]) -> int:
+    return sum(len(name.encode()) + len(value) for name, value in values.items())
+
+
+# What a locked keystore shows
+
+
+def record_public_key(state: State, name: tuple[str, str], public: bytes) -> State:
+    keys = {**state.index.public_keys, name: public}
+    if len(keys) > max(MAX_PUBLIC_KEYS, len(state.index.public_keys)):
+        raise InvalidArgument(f"a keystore records at most {MAX_PUBLIC_KEYS:,} public keys")
+    return replace(state, index=replace(state.index, public_keys=keys))
+
+
+def record_public_data(state: State, values: Mapping[str, bytes | None]) -> State:
+    old = state.index.public_data
+    data = {name: value for name, value in {**old, **values}.items() if value is not None}
+    if _size(data) > MAX_PUBLIC_DATA_BYTES and _size(data) > _size(old):
+        raise InvalidArgument(
+            f"a keystore records at most {MAX_PUBLIC_DATA_BYTES >> 20} MiB of public data"
+        )
+    return replace(state, index=replace(state.index, public_data=data))
+
+
+def _public_keys(root: bytes, names: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
+    keys = Keys(root, NOTHING)
+    return {name: keys.public_bytes(*name) for name in names if name[0] in KEY_KINDS}
+
+
+# Roots, and other files
+
+
+@dataclass(frozen=True, repr=False)
+class Belongings(Confidential):
+    """What a keystore takes over from a backup, from the file it replaces or from a machine."""
+
+    root: bytes
+    secrets: Mapping[str, bytes]
+    slots: tuple[EarlierSlot, ...]
+    public_keys: Mapping[tuple[str, str], bytes]
+    public_data: Mapping[str, bytes]
+
+    @classmethod
+    def of(cls, state: State) -> Belongings:
+        index = state.index
+        return cls(
+            state.root, state.secrets, state.known_slots, index.public_keys, index.public_data
+        )
+
+
+def take_over(state: State, other: Belongings, *, keep_both: bool) -> State:
+    """Add another file's belongings. Of two values under one name, this keystore's keeps it."""
+    own, index = state.secrets, state.index
+    keys, data = other.public_keys, other.public_data
+    if other.root != state.root:
+        keys, data = _public_keys(state.root, keys), {}
+    if any(own.get(name, value) != value for name, value in other.secrets.items()):
+        data = {}  # It may describe a secret, such as a wallet, that has another value here.
+    index = replace(
+        index, public_keys={**keys, **index.public_keys}, public_data={**data, **index.public_data}
+    )
+    secrets = merged_secrets(state, other.secrets) if keep_both else {**other.secrets, **own}
+    return remember_slots(with_secrets(replace(state, index=index), secrets), other.slots)
+
+
+def with_root(state: State, root: bytes) -> State:
+    """The secrets and labels under a new root. Every slot must be replaced or removed next.
+
+    The old phrase becomes a secret, so that nothing under the old keys is lost.
+    """
+    name = OLD_PHRASE + format.fingerprint_of(state.root).hex()
+    secrets = {**state.secrets, name: phrase.encode(state.root).encode()}
+    keys = _public_keys(root, state.index.public_keys)
+    index = replace(state.index, public_keys=keys, public_data={})
+    return with_secrets(replace(state, root=root, index=index), secrets)
+
+
+def earlier_roots(secrets: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The roots whose phrases are among these secrets, by the fingerprint in each one's name."""
+    roots = {}
+    for name, value in secrets.items():
+        if name.startswith(OLD_PHRASE):
+            with suppress(InvalidPhrase):  # A user may have stored anything under such a name.
+                roots[name.removeprefix(OLD_PHRASE)] = phrase.decode(value.decode(errors="replace"))
+    return roots
+
+
+def _with_vault(state: State, vault: Vault) -> State:
+    return replace(state, vault=SealedVault.of(state.root, vault))
+
+
+def _with_ledger(state: State, **fields: Any) -> State:
+    return replace(state, ledger=replace(state.ledger, **fields))
