@@ -20,6 +20,7 @@ from biokey.keystore import contents, format, format1, phrase
 from biokey.keystore.contents import (
     ID_SIZE,
     NOTHING,
+    UNLIMITED,
     EarlierSlot,
     Index,
     Ledger,
@@ -86,11 +87,6 @@ class State(Confidential):
         pairs = zip(self.index.slots, self.ledger.claims, strict=True)
         return {slot.name: (slot, claim) for slot, claim in pairs}
 
-    @property
-    def known_slots(self) -> tuple[EarlierSlot, ...]:
-        """Every slot's helper data that may exist anywhere, the oldest first."""
-        return (*self.vault.opened.earlier_slots, *as_earlier(self.index, self.index.slots))
-
     def claim(self, is_kept: Callable[[SecretReference], bool]) -> Strength:
         """The weakest of the slots, and of all old copies whose device secret still exists."""
         claim = weakest(self.ledger.claims)
@@ -99,6 +95,34 @@ class State(Confidential):
             if lower != claim and (old.secret == ANY_SECRET or is_kept(old.secret)):
                 claim = lower
         return claim
+
+
+@dataclass(frozen=True, repr=False)
+class KnownGrids(Confidential):
+    """What a new enrollment must respect.
+
+    It reuses a grid of its own profile, from either list. Under another profile it cannot, and
+    its claim pays for each grid over the same writing that a thief could still open.
+    """
+
+    exposed: tuple[EarlierSlot, ...]
+    revoked: tuple[EarlierSlot, ...]
+
+
+def known_grids(
+    state: State, survives: Callable[[SecretReference], bool], replacing: Slot | None = None
+) -> KnownGrids:
+    """`survives` says whether a device secret will still exist once the new slot is saved."""
+    live = as_earlier(state.index, [slot for slot in state.index.slots if slot != replacing])
+    departed = [*state.vault.opened.earlier_slots]
+    secrets = [old.secret for old in state.ledger.old_copies if old.claim != UNLIMITED]
+    if replacing:
+        departed += as_earlier(state.index, [replacing])
+        secrets.append(state.device)
+    if departed and any(secret == ANY_SECRET or survives(secret) for secret in secrets):
+        return KnownGrids((*departed, *live), ())
+    paired = [slot for slot in departed if slot.paired]
+    return KnownGrids((*paired, *live), tuple(slot for slot in departed if not slot.paired))
 
 
 def as_earlier(index: Index, slots: Iterable[Slot]) -> list[EarlierSlot]:
@@ -139,7 +163,9 @@ def count_copies(state: State, copies: Iterable[OldCopies]) -> State:
 
     def add(secret: SecretReference, claim: Strength) -> None:
         known = rows.get(secret.device_id)
-        rows[secret.device_id] = OldCopies(secret, weakest([claim, known.claim if known else claim]))
+        rows[secret.device_id] = OldCopies(
+            secret, weakest([claim, known.claim if known else claim])
+        )
 
     for old in copies:
         add(*old)
@@ -227,8 +253,21 @@ def delete_secret(state: State, name: str) -> State:
 
 
 def with_secrets(state: State, secrets: Mapping[str, bytes]) -> State:
-    state = _with_vault(state, replace(state.vault.opened, secrets=secrets))
-    return replace(state, index=replace(state.index, name_table=contents.encode_names(secrets)))
+    data = _still_true(state.index.public_data, state.secrets, secrets)
+    index = replace(state.index, name_table=contents.encode_names(secrets), public_data=data)
+    return _with_vault(replace(state, index=index), replace(state.vault.opened, secrets=secrets))
+
+
+def _still_true(
+    data: Mapping[str, bytes], then: Mapping[str, bytes], now: Mapping[str, bytes]
+) -> dict[str, bytes]:
+    """A record named "NAME ..." describes the secret NAME, and goes when that secret changes."""
+
+    def is_stale(record: str) -> bool:
+        names = [record[:at] for at, character in enumerate(record) if character == " "]
+        return any(then.get(name) != now.get(name) for name in names)
+
+    return {record: value for record, value in data.items() if not is_stale(record)}
 
 
 def merged_secrets(state: State, others: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -300,25 +339,22 @@ class Belongings(Confidential):
 
     @classmethod
     def of(cls, state: State) -> Belongings:
+        """What goes to another machine, for which this one's slots stay within a thief's reach."""
         index = state.index
-        return cls(
-            state.root, state.secrets, state.known_slots, index.public_keys, index.public_data
-        )
+        live = [replace(slot, paired=True) for slot in as_earlier(index, index.slots)]
+        slots = (*state.vault.opened.earlier_slots, *live)
+        return cls(state.root, state.secrets, slots, index.public_keys, index.public_data)
 
 
 def take_over(state: State, other: Belongings, *, keep_both: bool) -> State:
     """Add another file's belongings. Of two values under one name, this keystore's keeps it."""
-    own, index = state.secrets, state.index
-    keys, data = other.public_keys, other.public_data
+    secrets = merged_secrets(state, other.secrets) if keep_both else {**other.secrets, **state.secrets}
+    state = remember_slots(with_secrets(state, secrets), other.slots)
+    keys, data = other.public_keys, _still_true(other.public_data, other.secrets, secrets)
     if other.root != state.root:
         keys, data = _public_keys(state.root, keys), {}
-    if any(own.get(name, value) != value for name, value in other.secrets.items()):
-        data = {}  # It may describe a secret, such as a wallet, that has another value here.
-    index = replace(
-        index, public_keys={**keys, **index.public_keys}, public_data={**data, **index.public_data}
-    )
-    secrets = merged_secrets(state, other.secrets) if keep_both else {**other.secrets, **own}
-    return remember_slots(with_secrets(replace(state, index=index), secrets), other.slots)
+    keys, data = {**keys, **state.index.public_keys}, {**data, **state.index.public_data}
+    return replace(state, index=replace(state.index, public_keys=keys, public_data=data))
 
 
 def with_root(state: State, root: bytes) -> State:

@@ -66,14 +66,15 @@ class Index(Confidential):
 
 @dataclass(frozen=True, repr=False)
 class EarlierSlot(Confidential):
-    """Helper data that exists elsewhere: in old copies of the file, or on another machine.
+    """Helper data that is in old copies of the file or, if `paired`, on another machine.
 
-    Two grids over one writing leak together, so a new enrollment is shown all of these.
+    Two grids over one writing leak together, so a new enrollment is shown these.
     """
 
     helper_key: bytes
     helper: bytes
     profile: bytes
+    paired: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -185,13 +186,14 @@ def decode_named(data: bytes) -> dict[str, bytes]:
 
 
 def encode_vault(vault: Vault) -> bytes:
-    earlier = _table((old.helper_key, old.helper, old.profile) for old in vault.earlier_slots)
+    earlier = _table((s.helper_key, s.helper, s.profile, bytes([s.paired])) for s in vault.earlier_slots)
     return framed(encode_named(vault.secrets), earlier)
 
 
 def decode_vault(data: bytes) -> Vault:
     secrets, earlier = record(data, 2)
-    slots = tuple(EarlierSlot(*row) for row in table(earlier, 3, MAX_ROWS))
+    rows = table(earlier, 4, MAX_ROWS)
+    slots = tuple(EarlierSlot(key, data, file, _flag(paired)) for key, data, file, paired in rows)
     require(all(len(slot.helper_key) == KEY_SIZE for slot in slots), "a helper key's length")
     return Vault(decode_named(secrets), slots)
 
@@ -222,8 +224,7 @@ def encode_replaced(replaced: Iterable[ReplacedSecret]) -> bytes:
 
 def decode_replaced(data: bytes) -> tuple[ReplacedSecret, ...]:
     rows = table(data, 4, MAX_ROWS)
-    require(all(row[-1] in (b"\0", b"\1") for row in rows), "a replaced secret's flag")
-    return tuple(ReplacedSecret(_decode_reference(*rest), flag == b"\1") for *rest, flag in rows)
+    return tuple(ReplacedSecret(_decode_reference(*rest), _flag(flag)) for *rest, flag in rows)
 
 
 def _encode_reference(secret: SecretReference) -> tuple[bytes, bytes, bytes]:
@@ -233,6 +234,11 @@ def _encode_reference(secret: SecretReference) -> tuple[bytes, bytes, bytes]:
 def _decode_reference(root_id: bytes, device_id: bytes, place: bytes) -> SecretReference:
     require(len(root_id) == len(device_id) == ID_SIZE and 0 not in place, "a secret's reference")
     return SecretReference(root_id, device_id, os.fsdecode(place))
+
+
+def _flag(data: bytes) -> bool:
+    require(data in (b"\0", b"\1"), "a flag")
+    return data == b"\1"
 
 
 def _encode_claim(claim: Strength) -> bytes:

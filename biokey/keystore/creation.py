@@ -157,12 +157,14 @@ def establish(
     root_id, secret = format.root_id_of(origin.root), place.new_secret()
     device = SecretReference(root_id, format.device_id_of(secret, root_id), place.place)
     state = _inherit(changes.empty(origin.root, device, os.urandom(KEY_SIZE)), origin)
+    state, replaced = _count_old_secrets(repository, origin, state)
+    doomed = [old.secret for old in replaced]
     pending = keystore.slots.enroll(
         first.samples,
         state.index.helper_key,
         first.passphrase,
         first.passphrase_bits,
-        state.known_slots,
+        changes.known_grids(state, lambda old: old not in doomed and repository.is_kept(old)),
         first.options,
     )
     slot, claim = keystore.slots.wrap(pending, name, origin.root)
@@ -176,7 +178,6 @@ def establish(
         if repository.storage.load() == origin.present:
             if origin.is_new:
                 place.check_room(None)
-            state, replaced = _count_old_secrets(repository, origin, state)
             _keep_damaged(repository, origin)
             saved = repository.save(origin.present, state, secret, replaced, announce)
     if saved is None:
@@ -193,7 +194,9 @@ def _inherit(state: State, origin: Origin) -> State:
     for file in origin.files:
         state = changes.take_over(state, file.belongings, keep_both=origin.parcel is not None)
         state = changes.count_copies(state, file.old_copies)
-    return changes.with_learning(state, next((f.index.learns for f in origin.files if f.index), True))
+    return changes.with_learning(
+        state, next((f.index.learns for f in origin.files if f.index), True)
+    )
 
 
 def _count_old_secrets(
@@ -223,7 +226,11 @@ def _count_old_secrets(
     for secret in known.values():
         with suppress(BiokeyError, OSError):
             holder, record = devices.holder_of(secret, place) or (place, None)
-            if record and not isinstance(holder, GivenSecret) and _was_here(repository, origin, record):
+            if (
+                record
+                and not isinstance(holder, GivenSecret)
+                and _was_here(repository, origin, record)
+            ):
                 replaced.append(ReplacedSecret(secret, delete=True))
     return state, replaced
 

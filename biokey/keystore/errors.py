@@ -34,7 +34,7 @@ class KeychainUnavailable(WrongDeviceSecret):
 class InvalidPhrase(BiokeyError):
     """The recovery phrase is mistyped, or belongs to another keystore.
 
-    `position` counts from 1 to a word that is not in the word list, if that is the fault.
+    `position` counts from 1 to the mistaken word, if one word is the fault.
     """
 
     def __init__(self, message: str, position: int | None = None) -> None:

@@ -239,4 +239,6 @@ def split(data: bytes, version: int) -> Parts:
 def read_header(data: bytes, version: int) -> Header:
     start = data[:HEADER_SIZE].ljust(HEADER_SIZE, b"\0")
     first, device_id, root_id = start[16:32], start[32:48], start[48:64]
-    return Header(first, device_id, root_id) if version == VERSION else Header(b"", device_id, first)
+    return (
+        Header(first, device_id, root_id) if version == VERSION else Header(b"", device_id, first)
+    )

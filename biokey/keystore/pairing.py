@@ -76,7 +76,9 @@ class Pairing(Confidential):
             raise InvalidPairing("the parcel was made for another recipient")
         end = len(MAGIC) + 2 * KEY_SIZE
         try:
-            shared = self._key.exchange(X25519PublicKey.from_public_bytes(data[end - KEY_SIZE : end]))
+            shared = self._key.exchange(
+                X25519PublicKey.from_public_bytes(data[end - KEY_SIZE : end])
+            )
             root, vault, keys, public_data = record(
                 unbox(shared, "keystore-parcel", data[end:], data[:end]), 4
             )

@@ -59,12 +59,31 @@ def decode(text: str) -> bytes:
     if len(words) != WORDS:
         hint = ". Is it a wallet's BIP-39 phrase?" if len(words) in (12, 15, 18, 21, 24) else ""
         raise InvalidPhrase(f"a recovery phrase has {WORDS} words, not {len(words)}{hint}")
-    payload = (number >> CHECK_BITS).to_bytes(33)
-    if number % 2**CHECK_BITS != _checksum(payload):
-        raise InvalidPhrase("the phrase's checksum is wrong: a word is mistaken or out of order")
+    if not _is_checked(number):
+        if mistaken := _mistaken_position(number):
+            raise InvalidPhrase(f"the phrase's checksum is wrong: word {mistaken} is mistaken", mistaken)
+        raise InvalidPhrase("the phrase's checksum is wrong: words are mistaken or out of order")
+    payload = _payload(number)
     if payload[0] != VERSION:
         raise InvalidPhrase(f"the phrase has version {payload[0]}: upgrade biokey")
     return payload[1:]
+
+
+def _payload(number: int) -> bytes:
+    return (number >> CHECK_BITS).to_bytes(33)
+
+
+def _is_checked(number: int) -> bool:
+    return number % 2**CHECK_BITS == _checksum(_payload(number))
+
+
+def _mistaken_position(number: int) -> int | None:
+    """The one word that, replaced, mends the checksum. By chance that is 1 phrase in 150,000."""
+    for position in range(1, WORDS + 1):
+        shift = 11 * (WORDS - position)
+        if any(_is_checked(number ^ other << shift) for other in range(1, len(_LIST))):
+            return position
+    return None
 
 
 def fingerprint(text: str) -> str:

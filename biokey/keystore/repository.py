@@ -214,6 +214,10 @@ class Repository(Confidential):
         elsewhere = [home for home in homes if not self.is_at(home.name)]
         return record.home == here or not any(storage.may_use(h, record.id) for h in elsewhere)
 
+    @property
+    def may_delete_secret(self) -> bool:
+        return not isinstance(self.devices, GivenSecret) and self.owns(self.snapshot.device)
+
     def is_at(self, name: str) -> bool:
         return self.storage.home.name in (name, os.path.realpath(name))
 
@@ -277,10 +281,9 @@ class Repository(Confidential):
                     copies = OldCopies(before.device, contents.weakest(before.ledger.claims))
                     if secret != now.device.secret or after.root != root:
                         after = changes.count_copies(after, [copies])
-                elif now.header.version == format.VERSION and _same(before, after):
-                    if tuple(left) == now.replaced:
-                        self._settle()
-                        return after
+                elif _same(before, after) and (now.header.version, now.replaced) == (2, (*left,)):
+                    self._settle()
+                    return after
                 if optional and self.storage.read_only:
                     raise BiokeyError(f"{self.storage.name} is read-only")
                 if saved := self.save(now.data, after, secret, left, announce):
@@ -328,7 +331,9 @@ class Repository(Confidential):
                 place.check_room(now.header.root_id)
                 secret = place.new_secret()
                 if secret == now.device.secret:
-                    raise InvalidArgument("this device secret is the caller's: pass a new one as to")
+                    raise InvalidArgument(
+                        "this device secret is the caller's: pass a new one as to"
+                    )
                 gone = self._delete(replaced)
                 left = [old for old in replaced if old.secret.device_id not in gone]
                 if len(left) >= changes.MAX_OLD_COPIES:
@@ -393,7 +398,7 @@ class Repository(Confidential):
                 place.pin(names, [*pins, new.header])
             committed = self.storage.commit(old, new.data, announce)
         except BaseException:
-            # Ctrl-C, or a lost connection, can come after the commit. If in doubt, the secret stays.
+            # Ctrl-C, or a lost connection, can follow the commit. If in doubt, the secret stays.
             with suppress(Exception):
                 if self.storage.load() == old:
                     take_back()

@@ -22,8 +22,8 @@ from biokey.hashing.profile import Profile
 from biokey.hashing.registry import BUILT_IN, ProfileLike, load_profile
 from biokey.ink.model import Ink
 from biokey.keystore import format
-from biokey.keystore.changes import ClaimedSlot
-from biokey.keystore.contents import EarlierSlot, Index, Slot
+from biokey.keystore.changes import ClaimedSlot, KnownGrids
+from biokey.keystore.contents import Index, Slot
 from biokey.keystore.errors import UnusedSample
 from biokey.keystore.options import Inks, PendingSlot, Samples, SampleSource, SlotOptions
 
@@ -57,7 +57,7 @@ def enroll(
     helper_key: bytes,
     passphrase: str,
     passphrase_bits: float,
-    earlier: Sequence[EarlierSlot],
+    known: KnownGrids,
     options: SlotOptions,
     replacing: Slot | None = None,
 ) -> PendingSlot:
@@ -72,7 +72,7 @@ def enroll(
         )
     profile, file = _storable(choice)
     strict = options.get("strict")
-    previous = _previous(earlier, helper_key)
+    previous = _previous(known, profile, helper_key)
 
     def build(samples: Samples) -> PendingSlot:
         require = options.get("require")
@@ -125,17 +125,19 @@ def _storable(choice: ProfileLike) -> tuple[Profile, bytes]:
 
 
 def _previous(
-    earlier: Sequence[EarlierSlot], helper_key: bytes
+    known: KnownGrids, profile: Profile, helper_key: bytes
 ) -> list[bytes | tuple[bytes, Profile]]:
     """Earlier helper data under this keystore's helper key, each with its custom profile."""
-    files = {sha256(slot.profile): slot.profile for slot in earlier if slot.profile}
+    every = [*known.revoked, *known.exposed]
+    files = {sha256(slot.profile): slot.profile for slot in every if slot.profile}
     previous: list[bytes | tuple[bytes, Profile]] = []
-    for slot in earlier:
-        data = change_device_secret(
-            slot.helper, device_secret=slot.helper_key, new_device_secret=helper_key
-        )
-        file = files.get(open_helper(data, helper_key).profile_digest)
-        previous.append((data, custom_profile(file)) if file else data)
+    for position, slot in enumerate(every):
+        digest = open_helper(slot.helper, slot.helper_key).profile_digest
+        if digest == profile.digest or position >= len(known.revoked):
+            data = change_device_secret(
+                slot.helper, device_secret=slot.helper_key, new_device_secret=helper_key
+            )
+            previous.append((data, custom_profile(files[digest])) if digest in files else data)
     return previous
 
 

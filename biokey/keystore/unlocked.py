@@ -16,7 +16,7 @@ from biokey.extractor.strength import Settings, Strength
 from biokey.keystore import changes, contents, format, pairing, phrase
 from biokey.keystore.changes import OLD_PHRASE as OLD_PHRASE
 from biokey.keystore.changes import Belongings, State
-from biokey.keystore.contents import Slot
+from biokey.keystore.contents import SecretReference, Slot
 from biokey.keystore.locked import LockedKeystore, find_slot
 from biokey.keystore.options import Inks, PendingSlot, SampleSource, SlotOptions
 from biokey.keystore.repository import Announce, Repository, Snapshot
@@ -234,7 +234,7 @@ class Unlocked(Confidential):
     def add_slot(self, name: str, samples: SampleSource, **options: Unpack[SlotOptions]) -> None:
         """Another way in: a second tablet, a finger, a new word. It shares the passphrase."""
         name = self.store.check_new_slot(name)
-        self._replace_slots({name: self._enroll(samples, options, None)})
+        self._replace_slots({name: self._enroll(samples, options)})
 
     def reenroll(
         self,
@@ -249,7 +249,7 @@ class Unlocked(Confidential):
         What `options` do not change stays, except that a `biokey1` slot gets the default profile.
         """
         old = find_slot(self._state.index, name)
-        new = {old.name: self._enroll(samples, options, old)}
+        new = {old.name: self._enroll(samples, options, old, revoke=not keep_device_secret)}
         self._replace_slots(new, new_grids=True, revoke=not keep_device_secret)
 
     def remove_slot(self, name: str, *, keep_device_secret: bool = False) -> None:
@@ -300,15 +300,20 @@ class Unlocked(Confidential):
         return 0.0  # Release 1 accepted more than the passphrase can hold.
 
     def _enroll(
-        self, samples: SampleSource, options: SlotOptions, replacing: Slot | None
+        self, samples: SampleSource, options: SlotOptions, replacing: Slot | None = None, *, revoke: bool = False
     ) -> PendingSlot:
-        state = self._state
+        state, repository = self._state, self._repository
+        doomed = state.device if revoke and repository.may_delete_secret else None
+
+        def survives(secret: SecretReference) -> bool:
+            return secret != doomed and repository.is_kept(secret)
+
         return keystore.slots.enroll(
             samples,
             state.index.helper_key,
             self._passphrase,
             self._passphrase_bits,
-            state.known_slots,
+            changes.known_grids(state, survives, replacing),
             options,
             replacing,
         )
