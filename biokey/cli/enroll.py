@@ -9,8 +9,7 @@ from biokey.cli.access import Access, enroll_options, recover_options
 from biokey.cli.enrolling import NewPassphrase, NewSlot
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
-from biokey.keystore.creation import refuse_second, survey
-from biokey.keystore.disk import Disk
+from biokey.keystore.places import locate
 from biokey.keystore.store import Keystore
 
 _slot_option = click.option("--slot", default="main", metavar="NAME", help="name the new slot")
@@ -40,17 +39,18 @@ def enroll_command(
       biokey enroll --writing word --writing drawing          both unlock, together
       biokey enroll name='a*.csv' word='b*.csv' star='c*.csv' --require 2
     """
-    disk = Disk(access.keystore, access.device_secret)
-    refuse_second(disk)
-    streams.protect(disk.path, "the keystore")
-    streams.protect(disk.devices.describe(b""), "the device secret")
+    place = locate(access.keystore, access.device_secret)
+    Keystore.check_new(access.keystore, device_secret=access.device_secret)
+    streams.protect(place.keystore, "the keystore")
+    if place.device_file:
+        streams.protect(place.device_file, "the device secret")
     phrases.require_destination(phrase_file)
     with (
         phrases.delivery(access, phrase_file) as deliver,
         Keystore.create(
             new_slot.source(access, "Enroll your handwriting"),
-            disk.path,
-            device_secret=disk.devices,
+            access.keystore,
+            device_secret=access.device_secret,
             passphrase=new_passphrase.read(access.passphrase_file),
             passphrase_bits=new_passphrase.bits,
             slot=slot,
@@ -61,7 +61,9 @@ def enroll_command(
         say(f"Enrolled{', with a passphrase' if unlocked.store.has_passphrase else ''}.")
         enrolling.report_keystore(unlocked)
     say(phrases.whereabouts(phrase_file))
-    access.outcome = f"Your keystore is saved at {disk.path}. {phrases.whereabouts(phrase_file)}"
+    access.outcome = (
+        f"Your keystore is saved at {place.keystore}. {phrases.whereabouts(phrase_file)}"
+    )
 
 
 @options.command()
@@ -97,14 +99,20 @@ def recover_command(
             "the phrase is never taken from the command line, where others can read it: "
             "clear your shell's history, and give it at the prompt or with --phrase-file"
         )
-    disk, words = Disk(access.keystore, access.device_secret), phrases.read(phrase_file)
-    *_, replaced = survey(disk, words, backup, access.fingerprint)  # Before anyone writes.
+    words = phrases.read(phrase_file)
+    replaced = Keystore.check_recovery(  # Before anyone writes.
+        words,
+        access.keystore,
+        backup=backup,
+        device_secret=access.device_secret,
+        fingerprint=access.fingerprint,
+    ).replaces
     with Keystore.recover(
         words,
         new_slot.source(access, "Enroll new handwriting for the recovered keystore"),
-        disk.path,
+        access.keystore,
         backup=backup,
-        device_secret=disk.devices,
+        device_secret=access.device_secret,
         fingerprint=access.fingerprint,
         passphrase=new_passphrase.read(access.passphrase_file),
         passphrase_bits=new_passphrase.bits,

@@ -18,7 +18,7 @@ from biokey.extractor.enrollment import MAX_SAMPLES
 from biokey.extractor.strength import Strength
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import load_profile
-from biokey.keystore.slots import Options, Source
+from biokey.keystore.options import SampleSource, SlotOptions
 from biokey.keystore.unlocked import Unlocked
 
 
@@ -35,15 +35,15 @@ class NewSlot:
     min_bits: float | None
 
     @property
-    def settings(self) -> Options:
+    def settings(self) -> SlotOptions:
         return {
             "profile": self.profile,
             "min_bits": self.min_bits,
             "require": self.require,
-            "strict": self.strict,
+            "strict": self.strict or None,
         }
 
-    def source(self, access: Access, reason: str) -> Source:
+    def source(self, access: Access, reason: str) -> SampleSource:
         """The samples, which the keystore asks for once it has checked all else."""
         if self.files:
             return lambda build, check: enroll_from_files(

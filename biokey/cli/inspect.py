@@ -11,6 +11,7 @@ from biokey.cli.access import Access, unlock_options
 from biokey.cli.slot import describe
 from biokey.extractor.figures import population_figures
 from biokey.extractor.strength import Strength
+from biokey.keystore.places import locate
 from biokey.keystore.store import Keystore
 
 CLAIMS = (
@@ -57,7 +58,7 @@ def _facts(store: Keystore, own: Strength | None, slots: dict[str, Strength]) ->
             }
         )
     # Release 1, without a terminal, left the recovery phrase in the clear at this path.
-    phrase = os.path.join(store.disk.devices.folder, f"recovery-phrase-{store.fingerprint[:8]}.txt")
+    phrase = os.path.join(locate().device_folder, f"recovery-phrase-{store.fingerprint[:8]}.txt")
     return {
         "keystore": store.path,
         "fingerprint": store.fingerprint,

@@ -15,8 +15,8 @@ from biokey.cli.access import Access
 from biokey.cli.terminal import say
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.keystore import format, phrase
-from biokey.keystore.disk import Disk
 from biokey.keystore.errors import InvalidPhrase
+from biokey.keystore.storage import KeystoreFile
 
 # So many words are asked back. That shows that there is a copy, without the toil of a full check.
 CHECKED_WORDS = 3
@@ -78,9 +78,8 @@ def whereabouts(file: str | None) -> str:
 
 def _was_saved(access: Access, words: str) -> bool:
     with suppress(BiokeyError, OSError):
-        disk = Disk(access.keystore, access.device_secret)
-        wanted = format.fingerprint_of(phrase.decode(words))
-        return os.path.exists(disk.path) and format.parse(disk.read())[0] == wanted
+        data = KeystoreFile(access.keystore).load()
+        return data is not None and format.parse(data).header.shown == phrase.fingerprint(words)
     return True  # If in doubt, the phrase stays.
 
 

@@ -8,7 +8,7 @@ from biokey.cli import enrolling, options, streams
 from biokey.cli.access import Access, keystore_options, unlock_options
 from biokey.cli.enrolling import NewSlot
 from biokey.errors import InvalidArgument
-from biokey.keystore.store import SlotInfo
+from biokey.keystore.locked import SlotInfo
 from biokey.keystore.unlocked import Unlocked
 
 _name_argument = click.argument("name", metavar="SLOT", help="the slot's name")

@@ -12,8 +12,8 @@ from biokey.cli.access import Access, Facts
 from biokey.cli.handwriting import read_one_each
 from biokey.errors import BiokeyError, InvalidArgument, NoMatch
 from biokey.ink.model import Ink
-from biokey.keystore.slots import Inks
-from biokey.keystore.store import SlotInfo
+from biokey.keystore.locked import SlotInfo
+from biokey.keystore.options import Inks
 from biokey.keystore.unlocked import Unlocked
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from biokey.cli import options, streams
 from biokey.cli.access import Access, backup_notice, unlock_options
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
+from biokey.extractor.primitives import clean_name
 from biokey.integrations.wallet import CHAINS, MAX_PHRASE, Account, Wallet, account_path
-from biokey.keystore.contents import clean_name
 
 MAX_COUNT = 1000
 MAX_MESSAGE = 1024 * 1024  # Bytes. A Solana transaction has at most 1,232.

@@ -348,7 +348,9 @@ class Belongings(Confidential):
 
 def take_over(state: State, other: Belongings, *, keep_both: bool) -> State:
     """Add another file's belongings. Of two values under one name, this keystore's keeps it."""
-    secrets = merged_secrets(state, other.secrets) if keep_both else {**other.secrets, **state.secrets}
+    secrets = (
+        merged_secrets(state, other.secrets) if keep_both else {**other.secrets, **state.secrets}
+    )
     state = remember_slots(with_secrets(state, secrets), other.slots)
     keys, data = other.public_keys, _still_true(other.public_data, other.secrets, secrets)
     if other.root != state.root:

@@ -186,7 +186,9 @@ def decode_named(data: bytes) -> dict[str, bytes]:
 
 
 def encode_vault(vault: Vault) -> bytes:
-    earlier = _table((s.helper_key, s.helper, s.profile, bytes([s.paired])) for s in vault.earlier_slots)
+    earlier = _table(
+        (s.helper_key, s.helper, s.profile, bytes([s.paired])) for s in vault.earlier_slots
+    )
     return framed(encode_named(vault.secrets), earlier)
 
 

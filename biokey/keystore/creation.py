@@ -16,7 +16,14 @@ from biokey.errors import BiokeyError
 from biokey.extractor.primitives import KEY_SIZE, Confidential, clean_name, sha256
 from biokey.keystore import changes, devices, format, phrase, places
 from biokey.keystore.changes import Belongings, State
-from biokey.keystore.contents import NOTHING, OldCopies, ReplacedSecret, SecretReference, Slot
+from biokey.keystore.contents import (
+    NOTHING,
+    UNLIMITED,
+    OldCopies,
+    ReplacedSecret,
+    SecretReference,
+    Slot,
+)
 from biokey.keystore.device_record import NO_HOME, DeviceRecord
 from biokey.keystore.devices import GivenSecret
 from biokey.keystore.errors import AlreadyExists, DamagedKeystore, InvalidPairing, InvalidPhrase
@@ -158,13 +165,17 @@ def establish(
     device = SecretReference(root_id, format.device_id_of(secret, root_id), place.place)
     state = _inherit(changes.empty(origin.root, device, os.urandom(KEY_SIZE)), origin)
     state, replaced = _count_old_secrets(repository, origin, state)
-    doomed = [old.secret for old in replaced]
+    doomed = [old.secret.device_id for old in replaced]
+
+    def survives(old: SecretReference) -> bool:
+        return old.device_id not in doomed and repository.is_kept(old)
+
     pending = keystore.slots.enroll(
         first.samples,
         state.index.helper_key,
         first.passphrase,
         first.passphrase_bits,
-        changes.known_grids(state, lambda old: old not in doomed and repository.is_kept(old)),
+        changes.known_grids(state, survives),
         first.options,
     )
     slot, claim = keystore.slots.wrap(pending, name, origin.root)
@@ -220,18 +231,17 @@ def _count_old_secrets(
     with suppress(BiokeyError):  # The keychain may be out of reach: the recovery goes on.
         for record in place.records_for([*repository.storage.names, *places.usual_keystores()]):
             if record.root_id in root_ids and record.id not in known:
-                known[record.id] = SecretReference(record.root_id, record.id, place.place)
+                known[record.id] = place.reference(record)
                 state = changes.count_copies(state, [OldCopies(known[record.id], NOTHING)])
     replaced = []
     for secret in known.values():
         with suppress(BiokeyError, OSError):
-            holder, record = devices.holder_of(secret, place) or (place, None)
-            if (
-                record
-                and not isinstance(holder, GivenSecret)
-                and _was_here(repository, origin, record)
-            ):
-                replaced.append(ReplacedSecret(secret, delete=True))
+            found = devices.holder_of(secret, place)
+            if found and not isinstance(found[0], GivenSecret):
+                secret = found[0].reference(found[1])
+                state = changes.count_copies(state, [OldCopies(secret, UNLIMITED)])
+                if _was_here(repository, origin, found[1]):
+                    replaced.append(ReplacedSecret(secret, delete=True))
     return state, replaced
 
 

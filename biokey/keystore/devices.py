@@ -62,6 +62,9 @@ class Devices(Confidential, ABC):
     def describe(self, device_id: bytes) -> str:
         """Where a secret is, for the user."""
 
+    def reference(self, record: DeviceRecord) -> SecretReference:
+        return SecretReference(record.root_id, record.id, self.place)
+
     def new_secret(self) -> bytes:
         return os.urandom(KEY_SIZE)
 
@@ -249,6 +252,11 @@ class MachineStore(SharedStore):
     def _in_file(self, device_id: bytes) -> bool:
         return os.path.exists(self._file(device_id).place)
 
+    def reference(self, record: DeviceRecord) -> SecretReference:
+        if self._in_file(record.id):
+            return self._file(record.id).reference(record)
+        return super().reference(record)
+
     def get(self, root_id: bytes, device_id: bytes) -> DeviceRecord | None:
         if self._in_file(device_id):
             return self._file(device_id).get(root_id, device_id)
@@ -373,6 +381,10 @@ def holder_of(secret: SecretReference, usual: Devices) -> tuple[Devices, DeviceR
         elif os.path.isabs(secret.place):
             candidates.append(DeviceFile(secret.place))
     for place in candidates:
-        if record := place.get(secret.root_id, secret.device_id):
-            return place, record
+        try:
+            if record := place.get(secret.root_id, secret.device_id):
+                return place, record
+        except KeychainUnavailable:
+            if secret.place == MachineStore.place:  # Else it is not known to have been there.
+                raise
     return None

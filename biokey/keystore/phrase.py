@@ -61,7 +61,9 @@ def decode(text: str) -> bytes:
         raise InvalidPhrase(f"a recovery phrase has {WORDS} words, not {len(words)}{hint}")
     if not _is_checked(number):
         if mistaken := _mistaken_position(number):
-            raise InvalidPhrase(f"the phrase's checksum is wrong: word {mistaken} is mistaken", mistaken)
+            raise InvalidPhrase(
+                f"the phrase's checksum is wrong: word {mistaken} is mistaken", mistaken
+            )
         raise InvalidPhrase("the phrase's checksum is wrong: words are mistaken or out of order")
     payload = _payload(number)
     if payload[0] != VERSION:
@@ -74,7 +76,7 @@ def _payload(number: int) -> bytes:
 
 
 def _is_checked(number: int) -> bool:
-    return number % 2**CHECK_BITS == _checksum(_payload(number))
+    return number % (1 << CHECK_BITS) == _checksum(_payload(number))
 
 
 def _mistaken_position(number: int) -> int | None:

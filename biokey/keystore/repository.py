@@ -160,7 +160,7 @@ class Repository(Confidential):
     def state(self, root: bytes) -> State:
         """The snapshot with the root's parts opened, in format 2 whichever it has."""
         now = self.snapshot
-        device = self._reference(now.device)
+        device = self.devices.reference(now.device)
         if now.header.version == 1:
             old = format1.open_vault(now.parts, root)
             index = format1.proven_index(format1.open_index(now.parts, now.device.secret), old)
@@ -188,13 +188,10 @@ class Repository(Confidential):
 
     # Device secrets
 
-    def _reference(self, record: DeviceRecord) -> SecretReference:
-        return SecretReference(record.root_id, record.id, self.devices.place)
-
     def _replaced(self) -> tuple[ReplacedSecret, ...]:
         now = self.snapshot
         if now.header.version == 1 and any(now.device.replaces):
-            left = self._reference(now.device)._replace(device_id=now.device.replaces)
+            left = self.devices.reference(now.device)._replace(device_id=now.device.replaces)
             return (ReplacedSecret(left, delete=True),)
         return now.replaced
 
@@ -202,8 +199,8 @@ class Repository(Confidential):
         """Whether a device secret still exists, or that cannot be ruled out."""
         try:
             return devices.holder_of(secret, self.devices) is not None
-        except (BiokeyError, OSError):
-            return secret.place != GivenSecret.place
+        except Exception:  # A caller's provider raises errors of its own.
+            return True
 
     def owns(self, record: DeviceRecord) -> bool:
         """Whether this keystore is the one that a secret was made for, and not a copy of it."""
@@ -247,7 +244,7 @@ class Repository(Confidential):
                 f"This is a copy of {record.home.name or 'another keystore'}, which still needs "
                 "the old device secret. So that secret is kept, and old copies still open."
             )
-        return ReplacedSecret(self._reference(record), delete)
+        return ReplacedSecret(self.devices.reference(record), bool(delete))
 
     # Writing
 
@@ -314,7 +311,7 @@ class Repository(Confidential):
         home = NO_HOME if old is None else self.storage.home
         record = DeviceRecord(root_id, secret, fingerprint, home)
         # Its row in the ledger tells a later recovery where the secret is.
-        state = replace(state, device=self._reference(record))
+        state = replace(state, device=self.devices.reference(record))
         state = changes.count_copies(state, [OldCopies(state.device, UNLIMITED)])
         parts, index_key = format.seal(state.root, state.vault.sealed, state.ledger, state.index)
         data = format.pack(parts, index_key, secret, replaced)
@@ -332,7 +329,7 @@ class Repository(Confidential):
                 secret = place.new_secret()
                 if secret == now.device.secret:
                     raise InvalidArgument(
-                        "this device secret is the caller's: pass a new one as to"
+                        "this device secret is the caller's: pass the new one as to="
                     )
                 gone = self._delete(replaced)
                 left = [old for old in replaced if old.secret.device_id not in gone]

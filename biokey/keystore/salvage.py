@@ -46,7 +46,7 @@ def _format2(data: bytes, root: bytes, devices: Devices) -> Salvage:
         index = format.open_index(replace(parts, header=header), index_key)
     # The ledger names the secret under which it was written. A rotation may have followed.
     places = {old.secret.device_id: old.secret.place for old in ledger.old_copies}
-    secret = SecretReference(root_id, header.device_id, places.get(header.device_id, devices.place))
+    secret = SecretReference(root_id, header.device_id, places.get(header.device_id, ""))
     copies = (*ledger.old_copies, OldCopies(secret, contents.weakest(ledger.claims)))
     belongings = _belongings(root, vault, index)
     return Salvage(belongings, header.device_id, copies, index)
@@ -61,7 +61,7 @@ def _format1(data: bytes, root: bytes, devices: Devices) -> Salvage:
             index = format1.proven_index(format1.open_index(parts, record.secret), old)
             earlier = [contents.EarlierSlot(index.helper_key, h, b"") for _, h in old.retired if h]
     device_ids = [parts.header.device_id, *(device_id for device_id, _ in old.retired)]
-    secrets = [SecretReference(root_id, device_id, devices.place) for device_id in device_ids]
+    secrets = [SecretReference(root_id, device_id, "") for device_id in device_ids]
     belongings = _belongings(root, contents.Vault(old.secrets, tuple(earlier)), index)
     copies = tuple(OldCopies(secret, NOTHING) for secret in secrets)
     return Salvage(belongings, parts.header.device_id, copies, index)

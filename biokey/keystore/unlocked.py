@@ -300,13 +300,18 @@ class Unlocked(Confidential):
         return 0.0  # Release 1 accepted more than the passphrase can hold.
 
     def _enroll(
-        self, samples: SampleSource, options: SlotOptions, replacing: Slot | None = None, *, revoke: bool = False
+        self,
+        samples: SampleSource,
+        options: SlotOptions,
+        replacing: Slot | None = None,
+        *,
+        revoke: bool = False,
     ) -> PendingSlot:
         state, repository = self._state, self._repository
-        doomed = state.device if revoke and repository.may_delete_secret else None
+        doomed = state.device.device_id if revoke and repository.may_delete_secret else None
 
         def survives(secret: SecretReference) -> bool:
-            return secret != doomed and repository.is_kept(secret)
+            return secret.device_id != doomed and repository.is_kept(secret)
 
         return keystore.slots.enroll(
             samples,

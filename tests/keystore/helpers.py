@@ -1,6 +1,7 @@
 """Ink and keystores for the tests. An enrolled sample unlocks, so no match is borderline."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,13 @@ def key(unlocked):
 def tree(folder):
     """Every file under a folder, with its bytes."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def stored_secrets(folder):
+    """Every device secret that some file under a folder holds."""
+    pattern = rb"biokey-device-secret-\d:\w{32}:(\w{64})"
+    found = (re.findall(pattern, data) for data in tree(folder).values())
+    return {bytes.fromhex(secret.decode()) for secrets in found for secret in secrets}
 
 
 def need(*programs):

@@ -12,7 +12,18 @@ import pytest
 
 from biokey import Keystore, files
 from biokey.errors import BiokeyError
-from tests.keystore.helpers import BIOKEY, QUICK, create, ink, key, need, run, samples, tree
+from tests.keystore.helpers import (
+    BIOKEY,
+    QUICK,
+    create,
+    ink,
+    key,
+    need,
+    run,
+    samples,
+    stored_secrets,
+    tree,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -45,7 +56,10 @@ def at_every_point(folder, how, action):
             calls = itertools.count()
 
             def watch(frame, event, function):
-                writing = frame.f_code.co_name != "read_limited"
+                writing = (
+                    frame.f_code.co_name != "read_limited"
+                    and "importlib" not in frame.f_code.co_filename
+                )
                 if event == "c_return" and writing and function.__name__ in CHANGES:  # noqa: SIM102
                     if next(calls) == point:
                         os.kill(os.getpid(), how)
@@ -93,7 +107,7 @@ def test_a_killed_change_loses_nothing(tmp_path, keystore, request, change, how,
         "recover": lambda: Keystore.recover(unlocked.recovery_phrase, samples(1), **QUICK),
     }[change]
     original, committed = keystore.read_bytes(), set()
-    old_secret = unlocked.store._now.device.secret.hex().encode()
+    [old_secret] = stored_secrets(tmp_path)
     for _ in at_every_point(tmp_path, how, action):
         committed.add(keystore.read_bytes() != original)
         store = Keystore()
@@ -104,7 +118,7 @@ def test_a_killed_change_loses_nothing(tmp_path, keystore, request, change, how,
             assert kept.decode() == unlocked.recovery_phrase
         store.rotate_device_secret()  # The next write works, and clears up.
         assert os.listdir(keystore.parent) == ["keystore"]
-        assert not any(old_secret in data for data in tree(tmp_path).values())
+        assert old_secret not in stored_secrets(tmp_path)
     assert committed == {False, True}
 
 

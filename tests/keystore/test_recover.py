@@ -2,7 +2,7 @@ import pytest
 
 from biokey import BiokeyError, Keystore, NoMatch
 from biokey.keystore.errors import InvalidKeystore, InvalidPhrase
-from tests.keystore.helpers import QUICK, create, ink, key, samples, tree
+from tests.keystore.helpers import QUICK, create, ink, key, samples, stored_secrets, tree
 
 
 @pytest.fixture
@@ -33,10 +33,10 @@ def test_in_place_without_the_device_secret(made, device):
     assert recover(made).get_secret("seed") == b"kept"
 
 
-def test_in_place_keeps_the_device_secret_and_drops_the_old_hand(made, device):
-    before = device.read_bytes()
+def test_in_place_drops_the_old_device_secret_and_the_old_hand(made, tmp_path):
+    before = stored_secrets(tmp_path)
     assert recover(made).get_secret("seed") == b"kept"
-    assert device.read_bytes() == before
+    assert not before & stored_secrets(tmp_path)
     with pytest.raises(NoMatch):
         Keystore().unlock(ink(1))
 

@@ -8,7 +8,7 @@ import biokey
 from biokey import BiokeyError, InvalidArgument, Keystore, NoMatch, WrongDeviceSecret
 from biokey.keystore import contents
 from biokey.keystore.errors import InvalidKeystore, NoKeystore, NoSuchSecret
-from tests.keystore.helpers import QUICK, create, ink, key, run, samples, tree
+from tests.keystore.helpers import QUICK, create, ink, key, run, samples, stored_secrets, tree
 
 
 def test_the_owner_gets_the_keys_and_nobody_else(keystore, device):
@@ -77,7 +77,7 @@ def test_several_keystores_on_one_machine(machine, keystore, tmp_path):
     assert str(keystore.parent) not in second.store.device_secret_place
 
     (tmp_path / "moved").rename(keystore)
-    with pytest.raises(InvalidKeystore, match="--fingerprint"):
+    with pytest.raises(InvalidKeystore, match="put in place"):
         Keystore()
     Keystore(fingerprint=first.store.fingerprint)
     assert Keystore().fingerprint == first.store.fingerprint
@@ -164,36 +164,10 @@ def test_a_removed_slot_counts_until_the_device_secret_rotates():
     strong = unlocked.keys.strength
     assert strong.handwriting_bits > 0
     unlocked.add_slot("weak", samples(2), profile="vielhauer2004", **QUICK)
-    unlocked.remove_slot("weak")
+    unlocked.remove_slot("weak", keep_device_secret=True)
     assert Keystore().unlock(ink(1)).keys.strength.handwriting_bits == 0
     unlocked.store.rotate_device_secret()
     assert Keystore().unlock(ink(1)).keys.strength == strong
-
-
-def test_every_earlier_helper_reaches_a_new_enrollment(monkeypatch):
-    from biokey.extractor import enrollment
-
-    unlocked, seen, real = create(), [], enrollment.enroll
-
-    def spy(*args, **options):
-        seen.append(len(options["previous"]))
-        return real(*args, **options)
-
-    monkeypatch.setattr(enrollment, "enroll", spy)
-    unlocked.reenroll("main", samples(2), **QUICK)
-    unlocked.store.rotate_device_secret()
-    unlocked.add_slot("again", samples(1), **QUICK)
-    Keystore.recover(unlocked.recovery_phrase, samples(1), **QUICK)
-    assert seen == [1, 2, 3]
-
-
-def test_the_list_of_retired_slots_is_bounded(monkeypatch):
-    monkeypatch.setattr("biokey.keystore.slots.MAX_RETIRED", 2)
-    unlocked = create(profile="vielhauer2004")
-    for writer in (2, 3, 4, 5):
-        unlocked.reenroll("main", samples(writer), profile="default", **QUICK)
-    assert len(unlocked._vault.retired) == 2
-    assert unlocked.keys.strength.handwriting_bits == 0
 
 
 def test_a_custom_profile_travels_in_the_keystore():
@@ -211,7 +185,9 @@ def test_a_new_passphrase_rewrites_each_slot_or_removes_it():
     unlocked.open_slot("two", ink(2))
     with pytest.raises(InvalidArgument, match="three"):
         unlocked.change_passphrase("new")
-    unlocked.change_passphrase("n\u00e9w and long", passphrase_bits=40, remove_unopened=True)
+    unlocked.change_passphrase(
+        "n\u00e9w and long", passphrase_bits=40, remove_unopened=True, keep_device_secret=True
+    )
     assert [slot.name for slot in Keystore().slots] == ["main", "two"]
     for writer in (1, 2):
         assert key(Keystore().unlock(ink(writer), passphrase="ne\u0301w and long")) == key(made)
@@ -232,9 +208,9 @@ def test_a_new_device_secret_ends_old_copies(keystore, tmp_path):
     made = create()
     made.put_secret("a", b"1")
     (tmp_path / "copy").write_bytes(keystore.read_bytes())
-    old = made.store._now.device.secret.hex().encode()
+    [old] = stored_secrets(tmp_path)
     Keystore().rotate_device_secret()
-    assert not any(old in data for data in tree(tmp_path).values())
+    assert old not in stored_secrets(tmp_path)
     with pytest.raises(WrongDeviceSecret):
         Keystore("copy")
     Keystore().rotate_device_secret("elsewhere")
