@@ -125,7 +125,7 @@ def test_a_killed_change_loses_nothing(tmp_path, keystore, request, change, how,
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 @either_place
 def test_a_killed_enrollment_is_whole_or_can_be_repeated(tmp_path, keystore, how):
-    create(2, "warm-up", device_secret=bytes(32))
+    create(2, "warm-up", device_secret=b"w" * 32)
     for _ in at_every_point(tmp_path, how, create):
         if not keystore.exists():
             create()
