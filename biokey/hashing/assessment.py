@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from biokey.arrays import Ints
 from biokey.hashing import screening
+from biokey.hashing.complexity import complexity_of
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.population import Population
 from biokey.ink.model import Ink
@@ -44,7 +45,7 @@ class Assessor:
         """The least of three bounds, or 0 for ink that the population model cannot speak for."""
         if population.remoteness(matrix.centers(vector)) > self.reach:
             return 0.0
-        by_shape = BITS_PER_PIECE * (screening.pieces_of(inks) - FREE_PIECES)
+        by_shape = BITS_PER_PIECE * (complexity_of(inks).new - FREE_PIECES)
         bound = min(float(population.min_entropy(matrix).sum()), population.rank(matrix, vector))
         by_population = population.discount(bound - parity_bits) - LEARNING_LOSS
         return max(0.0, min(by_shape, by_population))

@@ -10,6 +10,7 @@ Lengths here are in tolerances: a piece may stray from the ink by 1.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -42,6 +43,12 @@ JUMPY = 0.06  # The length of such moves, relative to the ink's extent.
 Flags = NDArray[np.bool_]
 
 
+class Complexity(NamedTuple):
+    new: float  # The straight pieces that neither retrace nor repeat earlier ones.
+    drawn: float  # Those that do not retrace.
+    aspect: float  # The ink's width over its height.
+
+
 class _Path(NamedTuple):
     """The pen's whole path, lifts included, at evenly spaced points."""
 
@@ -50,22 +57,26 @@ class _Path(NamedTuple):
     spacing: float
 
 
-def new_pieces(ink: Ink) -> int:
-    """The number of straight pieces that neither retrace nor repeat earlier ones."""
-    if _resting(ink):
-        return 0
+def complexity_of(inks: Sequence[Ink]) -> Complexity:
+    """The complexity of a writing: the median over its samples, of which one is enough."""
+    return Complexity(*np.median([_measure(ink) for ink in inks], axis=0).tolist())
+
+
+def _measure(ink: Ink) -> Complexity:
     points, landings = _steadied(ink)
     strokes = pairwise([0, *landings, len(points)])
     pieces = [piece for first, end in strokes for piece in _pieces(points, first, end - 1)]
-    if not pieces:
-        return 0
+    if not pieces or _resting(ink):
+        return Complexity(0, 0, 1)
     moves = np.abs(np.diff(points, prepend=points[0]))
     along = moves.cumsum()
     marks = np.linspace(0, along[-1], min(int(along[-1] / SPACING), MOST_POINTS) + 2)
     in_air = np.isin(along.searchsorted(marks), landings)
     path = _Path(np.interp(marks, along, points), ~in_air, float(marks[1]))
     starts, ends = along[np.array(pieces[:MOST_PIECES]).T] / path.spacing
-    return int((~_retraced(path, starts, ends) & ~_repeated(path, starts, ends)).sum())
+    drawn = ~_retraced(path, starts, ends)
+    new = drawn & ~_repeated(path, starts, ends)
+    return Complexity(new.sum(), drawn.sum(), np.ptp(points.real) / (np.ptp(points.imag) + TINY))
 
 
 def _resting(ink: Ink) -> bool:

@@ -9,12 +9,18 @@ import numpy as np
 
 from biokey.arrays import Floats, Ints
 from biokey.errors import OddSample, WeakEnrollment
-from biokey.hashing.complexity import new_pieces
+from biokey.hashing.complexity import complexity_of
 from biokey.hashing.learned import UNIT
 from biokey.ink.model import Ink
 
-# A letter, a digit or a usual symbol has no more new pieces than this, and a signature has more.
-COMMON_PIECES = 8
+# A letter, a digit or a usual symbol has no more new pieces than this.
+COMMON_PIECES = 7
+# A looped letter such as g has a few more, but stands upright, as signatures seldom do.
+UPRIGHT_ASPECT, UPRIGHT_PIECES = 0.8, 10
+# Some signatures are a flourish of no more pieces. They claim nothing, but are no common shape
+# either: those are compact, or regular as a zigzag is. A flourish has at least this width over its
+# height, this many new pieces, and this share of new ones among its pieces.
+FLOURISH_ASPECT, FLOURISH_PIECES, FLOURISH_NEW = 1.5, 5, 0.8
 
 # Distances are root mean squares over the components, in units of a usual writer's spread.
 COPY = 0.03  # No hand repeats itself this exactly.
@@ -33,7 +39,7 @@ def screen(
     """The names of the writings that protect nothing: common shapes, and repeats of another."""
     # A lone writing has a default name, which its writer never chose.
     called = {name: name if len(samples) > 1 or require > 1 else "writing" for name in samples}
-    common = [name for name, inks in samples.items() if pieces_of(inks) <= COMMON_PIECES]
+    common = [name for name, inks in samples.items() if is_common(inks)]
     if refuse and len(common) >= require:
         raise WeakEnrollment(
             f"the {called[common[-1]]} is a common shape, as simple as a dot, a line, a circle, "
@@ -54,9 +60,13 @@ def screen(
     return {*common, *repeats}
 
 
-def pieces_of(inks: Sequence[Ink]) -> float:
-    """The complexity of a writing, from one sample or several."""
-    return float(np.median([new_pieces(ink) for ink in inks]))
+def is_common(inks: Sequence[Ink]) -> bool:
+    """Whether a writing is as simple as a letter, a digit or a usual symbol."""
+    new, drawn, aspect = complexity_of(inks)
+    if aspect < UPRIGHT_ASPECT:
+        return new <= UPRIGHT_PIECES
+    flourish = aspect >= FLOURISH_ASPECT and new >= max(FLOURISH_PIECES, FLOURISH_NEW * drawn)
+    return new <= COMMON_PIECES and not flourish
 
 
 def _check_agreement(name: str, called: str, rows: Floats) -> None:

@@ -12,8 +12,8 @@ from biokey.analysis.corpus import load_corpus
 from biokey.analysis.variations import varied
 from biokey.hashing import registry
 from biokey.hashing.assessment import FREE_PIECES
-from biokey.hashing.complexity import new_pieces
-from biokey.hashing.screening import COMMON_PIECES, pieces_of
+from biokey.hashing.complexity import complexity_of
+from biokey.hashing.screening import is_common
 from tests.extractor.common import enroll, samples
 
 TRAINED = [name for name in registry.BUILT_IN if name.startswith("biokey")]
@@ -60,16 +60,13 @@ def claim_of(inks, name, judged=None):
 
 @pytest.mark.parametrize("manner", MANNERS)
 def test_no_way_of_drawing_a_common_shape_makes_it_complex(manner):
-    counts = {
-        entry: pieces_of(
-            [redrawn(written(entry, hand), hand, **MANNERS[manner]) for hand in range(3)]
-        )
+    drawn = {
+        entry: [redrawn(written(entry, hand), hand, **MANNERS[manner]) for hand in range(3)]
         for entry in [*SYMBOLS, *CHARACTERS]
     }
-    assert max(counts.values()) <= FREE_PIECES
-    assert sum(count > COMMON_PIECES for count in counts.values()) <= 2
-    named = "star", "pentagram", "heart", "square", "spiral", "zigzag", "H", "8"
-    assert max(counts[entry] for entry in named) <= COMMON_PIECES
+    assert max(complexity_of(inks).new for inks in drawn.values()) <= FREE_PIECES
+    allowed = {entry for entry, inks in drawn.items() if not is_common(inks)}
+    assert allowed <= {"smiley"}
 
 
 @pytest.mark.parametrize("profile", TRAINED)
@@ -116,7 +113,7 @@ def test_ink_outside_the_population_models_range_claims_nothing(name):
 def test_complexity_ignores_speed_place_and_size():
     ink = samples(1)[0]
     moved = Ink.from_strokes([stroke * [1e-3, 1e-3, 7] + [5, 9, 0] for stroke in ink.strokes])
-    assert new_pieces(moved) == new_pieces(ink) > FREE_PIECES
+    assert complexity_of([moved]).new == complexity_of([ink]).new > FREE_PIECES
 
 
 @pytest.mark.filterwarnings("error")
@@ -126,13 +123,18 @@ def test_any_ink_has_a_complexity():
         lengths = rng.integers(1, rng.choice([3, 40]), rng.choice([2, 3, 200]))
         xy = rng.normal(size=(lengths.sum(), 2)).cumsum(axis=0) * rng.choice([0, 1e-300, 1, 1e9], 2)
         points = np.c_[xy, rng.uniform(1, 20, len(xy)).cumsum()]
-        assert 0 <= new_pieces(Ink.from_strokes(np.split(points, lengths.cumsum()[:-1]))) <= 200
+        assert (
+            0
+            <= complexity_of([Ink.from_strokes(np.split(points, lengths.cumsum()[:-1]))]).new
+            <= 200
+        )
 
 
 def test_real_signatures_pass_and_real_symbols_do_not(shared):
     def common(name):
         writings = load_corpus(shared / "corpora" / name).writings
-        return np.mean([pieces_of(each.genuine[:6]) <= COMMON_PIECES for each in writings])
+        return np.mean([is_common(each.genuine[:6]) for each in writings])
 
     assert common("svc2004-task1") <= 0.025
+    assert common("sigcomp2009-nfi") <= 0.025
     assert common("mmg") >= 0.99
