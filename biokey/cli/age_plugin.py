@@ -15,6 +15,7 @@ from biokey.errors import BiokeyError
 from biokey.extractor.keys import Keys
 from biokey.integrations.age_keys import PluginIdentity
 from biokey.integrations.age_plugin import Client, serve
+from biokey.keystore.changes import OLD_PHRASE
 from biokey.keystore.format import DEFAULT_LABEL
 
 USAGE = """\
@@ -71,19 +72,31 @@ class _KeystoreKeys:
     @contextmanager
     def private_keys(self, identity: PluginIdentity | None) -> Iterator[list[X25519PrivateKey]]:
         store, label = self._access.store, identity.label if identity else DEFAULT_LABEL
-        # A keystore rebuilt from its phrase has recorded no labels, and so rules no identity out.
-        if identity and store.public_key("x25519", label) not in (None, identity.public):
+        if identity and self._rules_out(identity):
             raise self._foreign()
         with self._access:
             if not self._asked:
                 self._asked = True
                 with self._access.unlock("Decrypt a file for age") as unlocked:
-                    self._roots = [unlocked.keys]
+                    self._roots = [unlocked.keys, *unlocked.earlier_keys.values()]
             if not self._roots:
                 raise BiokeyError("the keystore is still locked")
             labels = labels_to_try(store, label)
             yield [root.x25519(each) for root in self._roots for each in labels]
             self._access.outcome = "age has the key to the file."
+
+    def _rules_out(self, identity: PluginIdentity) -> bool:
+        """Whether the locked keystore can tell that the identity is another's.
+
+        It cannot for an earlier root's keys, or for a label that it has not recorded.
+        """
+        store = self._access.store
+        if not store.proven or store.public_key("x25519", identity.label) in (
+            None,
+            identity.public,
+        ):
+            return False
+        return not any(name.startswith(OLD_PHRASE) for name in store.secret_names)
 
     def _foreign(self) -> BiokeyError:
         return BiokeyError(f"the identity is not from the keystore {self._access.store.path!r}")

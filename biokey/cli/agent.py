@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from biokey.cli import options, streams, terminal
 from biokey.cli.access import Access, unlock_options
-from biokey.cli.pubkey import label_option, obtain_public_key, record_public_key
+from biokey.cli.pubkey import label_option, obtain_public_key
 from biokey.errors import BiokeyError
 from biokey.extractor.primitives import clean_name
 from biokey.integrations import agent, ssh, ssh_agent
@@ -51,7 +51,7 @@ def ssh_add_command(access: Access, lifetime: str, confirm: bool, label: str) ->
     how_long = f"for {lifetime}" if seconds else "until the agent stops"
     how_long += " seconds" if lifetime.isdigit() else ""
     with access.unlock(f"Load the key {label!r} into ssh-agent {how_long}") as unlocked:
-        key, public = unlocked.keys.ed25519(label), record_public_key(unlocked, "ed25519", label)
+        key, public = unlocked.keys.ed25519(label), unlocked.public_key("ed25519", label)
     ssh_agent.add_key(key, comment=_comment(label), lifetime=seconds, confirm=confirm)
     access.done(f"Added {ssh.fingerprint(ssh.blob(public))} to ssh-agent {how_long}.")
 

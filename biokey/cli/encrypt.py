@@ -92,7 +92,7 @@ def decrypt_command(access: Access, file: str, output: str | None, force: bool, 
     with streams.open_input(file) as source, streams.open_output(output, force=force) as target:
         ciphertext = age.Ciphertext(source)
         with access.unlock(f"Decrypt {streams.describe(file)}") as unlocked:
-            roots = [unlocked.keys]
+            roots = [unlocked.keys, *unlocked.earlier_keys.values()]
         labels = labels_to_try(access.store, label)
         keys = (key for root in roots for n in labels for key in (root.x25519(n), root.ed25519(n)))
         ciphertext.decrypt(target, *keys)

@@ -1,10 +1,5 @@
 """`biokey pubkey` and `biokey export`, and the choice of a key that other commands share."""
 
-from __future__ import annotations
-
-from contextlib import suppress
-from typing import TYPE_CHECKING
-
 import click
 
 from biokey.cli import options, streams
@@ -15,9 +10,6 @@ from biokey.extractor.primitives import clean_name
 from biokey.integrations import formats
 from biokey.keystore.format import DEFAULT_LABEL
 from biokey.keystore.store import Keystore
-
-if TYPE_CHECKING:
-    from biokey.keystore.unlocked import Unlocked
 
 label_option = click.option(
     "--label",
@@ -56,18 +48,11 @@ def known_public_key(store: Keystore, kind: str, label: str) -> bytes:
 
 def obtain_public_key(access: Access, kind: str, label: str) -> bytes:
     """A recorded public key, or else one that handwriting derives."""
-    if public := access.store.public_key(kind, label):
+    # A keystore that only an unlock can vouch for refuses to be read, unless there is ink for one.
+    if (access.store.proven or not access.ink) and (public := access.store.public_key(kind, label)):
         return public
     with access.unlock(f"Derive the public {kind} key {label!r}") as unlocked:
-        return record_public_key(unlocked, kind, label)
-
-
-def record_public_key(unlocked: Unlocked, kind: str, label: str) -> bytes:
-    """Spare the handwriting next time, unless the keystore is on a read-only disk."""
-    public = unlocked.keys.public_bytes(kind, label)
-    with suppress(OSError):
-        unlocked.record_public_key(kind, label, public)
-    return public
+        return unlocked.public_key(kind, label)
 
 
 @options.command()
@@ -112,6 +97,6 @@ def export_command(
         raise InvalidArgument("a private key goes only to a file: name one")
     with access.unlock(f"Export the private key {label!r} to {streams.describe(file)}") as unlocked:
         key = unlocked.keys.private_key(kind, label)
-        record_public_key(unlocked, kind, label)
+        unlocked.public_key(kind, label)  # Records it.
     streams.write_output(file, formats.private_key(key, format))
     access.done(f"Wrote the private {kind} key to {file!r}. It needs no handwriting: guard it.")

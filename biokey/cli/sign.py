@@ -10,7 +10,7 @@ import click
 
 from biokey.cli import options, streams
 from biokey.cli.access import Access, keystore_options, unlock_options
-from biokey.cli.pubkey import known_public_key, label_option, record_public_key
+from biokey.cli.pubkey import known_public_key, label_option
 from biokey.errors import InvalidArgument
 from biokey.integrations import ssh, sshsig
 
@@ -50,7 +50,7 @@ def sign_command(
         digest = _digest_meanwhile(message)
         with access.unlock(f"Sign {streams.describe(file)}") as unlocked:
             key = unlocked.keys.ed25519(label)
-            record_public_key(unlocked, "ed25519", label)
+            unlocked.public_key("ed25519", label)  # Records it, for `verify`.
         target.write(sshsig.sign_digest(key, digest(), namespace).encode())
     if output != "-":
         access.done(f"Wrote the signature to {output!r}.")

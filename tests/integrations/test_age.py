@@ -158,7 +158,16 @@ def test_decrypt_finds_the_label_and_the_root_in_one_unlock(cli, ink, keys, monk
     send("ssh", "--label", "two")
     unrecorded = age_keys.recipient(keys.public_bytes("x25519", "three"))
     tool("age", "-r", unrecorded, "-o", "unrecorded", stdin=b"unrecorded")
-    for name in ("age", "ssh"):
-        assert cli("decrypt", name, *ink).text == name
+    Path("identity").write_bytes(cli("pubkey", "--format", "age-identity").out)
+    for phrase in ("second", "third"):
+        assert cli("rotate", "root", "--phrase-file", phrase, *ink).status == 0
+        send(f"under the {phrase}", "--format", "age")
+    monkeypatch.setenv("BIOKEY_INK", ink[1])
+    assert cli("decrypt", "ssh").text == "ssh"
+    for name in ("age", "under the second", "under the third"):
+        assert cli("decrypt", name).text == name
+        assert tool("age", "-d", "-i", "identity", name).text == name
+    assert tool("age", "-d", "-j", "biokey", "age").text == "age"
+    assert tool("age", "-e", "-i", "identity").status == 1  # Nothing new goes to an earlier root.
     cli("decrypt", "unrecorded", *ink).refused(1, "not encrypted to any")
     assert cli("decrypt", "unrecorded", "--label", "three", *ink).text == "unrecorded"
