@@ -3,14 +3,10 @@
 import json
 from base64 import b64encode, urlsafe_b64encode
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
 
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    NoEncryption,
-    PrivateFormat,
-    PublicFormat,
-)
 
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.extractor.keys import KEY_KINDS, PrivateKey, PublicKey, key_kind, public_bytes
@@ -65,7 +61,9 @@ def public_key(public: bytes, name: str, kind: str | None = None, label: str = "
     if name == "ssh":
         return ssh.public_line(public) + "\n"
     if name == "pem":
-        return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+        codec = _serialization()
+        layout = codec.PublicFormat.SubjectPublicKeyInfo
+        return key.public_bytes(codec.Encoding.PEM, layout).decode()
     if name == "jwk":
         return _jwk(kind, key)
     recipient = age_keys.recipient(public)
@@ -82,14 +80,20 @@ def private_key(key: PrivateKey, name: str) -> str:
     if name == "age":
         recipient = age_keys.recipient(public_bytes(key.public_key()))
         return f"# public key: {recipient}\n{age_keys.secret_identity(_private_bytes(key))}\n"
-    layout = PrivateFormat.OpenSSH if name == "openssh" else PrivateFormat.PKCS8
-    return key.private_bytes(Encoding.PEM, layout, NoEncryption()).decode()
+    codec = _serialization()
+    layout = codec.PrivateFormat.OpenSSH if name == "openssh" else codec.PrivateFormat.PKCS8
+    return key.private_bytes(codec.Encoding.PEM, layout, codec.NoEncryption()).decode()
 
 
 def pem(title: str, data: bytes, width: int) -> str:
     text = b64encode(data).decode()
     lines = (text[start : start + width] for start in range(0, len(text), width))
     return "\n".join([f"-----BEGIN {title}-----", *lines, f"-----END {title}-----", ""])
+
+
+def _serialization() -> ModuleType:
+    """Loaded on use: it would be a tenth of the time that printing an SSH key takes."""
+    return import_module("cryptography.hazmat.primitives.serialization")
 
 
 def _kind_of(key: PrivateKey) -> str:
