@@ -47,9 +47,9 @@ class Thief:
         self.link, self.profile = link_of(self.enrollment), self.enrollment.match.profile
         self.key = request_key(self.link.client_key)
         self.post = poster(server.location)
-        self.request = partial(self._request, self.key)
+        self.request = partial(self.signed, self.key)
 
-    def _request(self, key, operation, fields, challenge=NO_ID):
+    def signed(self, key, operation, fields, challenge=NO_ID):
         return signed_request(key, operation, self.link.account, challenge, fields)
 
     def status(self):

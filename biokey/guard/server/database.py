@@ -189,7 +189,10 @@ class Database:
             ):
                 raise Conflict
             row = {"id": account.id, "name": account.name, **_state(account)}
-            connection.execute(_accounts.insert(), row)
+            try:
+                connection.execute(_accounts.insert(), row)
+            except IntegrityError:
+                raise Conflict from None
             _write_records(connection, replace(account, records={}), account)
         return account
 
@@ -211,8 +214,6 @@ class Database:
         try:
             with self._engine.connect() as connection:
                 yield connection
-        except IntegrityError:
-            raise Conflict from None
         except SQLAlchemyError as error:
             cause = str(getattr(error, "orig", None) or type(error).__name__).partition("\n")[0]
             raise GuardError(f"the guard's database failed: {cause}") from None

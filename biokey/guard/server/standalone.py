@@ -82,7 +82,7 @@ def serve(folder: Folder, listen: str, limits: Limits, on_ready: Callable[[str],
     config = uvicorn.Config(
         create_app(folder.database, limits=limits),
         ssl_certfile=folder.certificate,
-        http=_BoundedProtocol,
+        http=BoundedProtocol,
         ws="none",
         limit_concurrency=MAX_CONNECTIONS,
         proxy_headers=False,
@@ -104,7 +104,7 @@ def serve(folder: Folder, listen: str, limits: Limits, on_ready: Callable[[str],
         uvicorn.Server(config).run([listener])
 
 
-class _BoundedProtocol(HttpToolsProtocol):
+class BoundedProtocol(HttpToolsProtocol):
     """uvicorn would wait for a request's headers for ever, and keep any amount of them."""
 
     _deadline: asyncio.TimerHandle
