@@ -1,101 +1,221 @@
 """`biokey wallet`."""
 
+import re
 import sys
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import click
 
-from biokey.cli import options, streams
+from biokey.cli import options, streams, terminal
 from biokey.cli.access import Access, backup_notice, unlock_options
-from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
-from biokey.extractor.primitives import clean_name
-from biokey.integrations.wallet import CHAINS, MAX_PHRASE, Account, Wallet, account_path
+from biokey.integrations.wallet import Account, Wallet
+from biokey.integrations.wallet.chains import (
+    BITCOIN_CHAINS,
+    CHAINS,
+    Facts,
+    account_path,
+    bitcoin_path,
+    load,
+)
+from biokey.integrations.wallet.phrase import LENGTHS, split_phrase
+from biokey.integrations.wallet.stored import EthereumKey, StoredWallet, with_phrase
+from biokey.keystore.unlocked import Unlocked
 
 MAX_COUNT = 1000
 MAX_MESSAGE = 1024 * 1024  # Bytes. A Solana transaction has at most 1,232.
+MAX_IMPORT = 65_536  # Bytes of a phrase or of a keystore v3 file, which has under 1,000.
+# Listed when no chain is named. The others need an extra, and scripts read this list.
+DEFAULT_CHAINS = ("solana", "stellar")
 
 
 @dataclass
 class Choice:
-    """Which accounts the options ask for."""
+    """Which account the options ask for."""
 
-    chain: str | None
     account: int | None
     path: str | None
 
-    def accounts(
-        self, access: Access, name: str | None, reason: str, count: int = 1
-    ) -> list[Account]:
-        if self.path is not None and (self.account is not None or count > 1 or not self.chain):
-            raise InvalidArgument(
-                "--path needs --chain, and takes the place of --account and --count"
-            )
-        wanted = [
-            (chain, (self.account or 0) + step)
-            for chain in ([self.chain] if self.chain else CHAINS)
-            for step in range(count)
-        ]
-        for chain, number in wanted:
-            account_path(chain, number, self.path)  # Find a mistake before the handwriting.
-        wallet = _open(access, name, reason)
-        return [wallet.account(chain, number, path=self.path) for chain, number in wanted]
+    def path_on(self, chain: str, step: int = 0) -> str:
+        options.exclusive(account=self.account is not None, path=self.path is not None)
+        return account_path(chain, (self.account or 0) + step, self.path)
 
 
 _account_options = options.bundle(
     "choice",
     Choice,
-    click.option("--chain", type=click.Choice(CHAINS, case_sensitive=False), help="which chain"),
     click.option("--account", type=int, metavar="N", help="default: 0"),
-    click.option("--path", help="in place of --account, a path such as m/44h/501h/0h"),
+    click.option(
+        "--path",
+        help="in place of --account, a path such as m/44h/501h/0h, or none for solana-keygen's key",
+    ),
 )
 _wallet_options = options.stack(
     click.option("--name", help="an imported wallet (default: the one your keys derive)"),
     unlock_options,
 )
+_password_option = click.option(
+    "--password-file", type=options.INPUT, help="the keystore v3 file's password (default: ask)"
+)
+
+
+def _chain_option(*names: str, **settings: Any) -> options.Decorator:
+    choices = click.Choice(names, case_sensitive=False)
+    return click.option("--chain", type=choices, help="which chain", **settings)
 
 
 @options.group(default="address")
 def wallet_command() -> None:
-    """Wallet phrase, addresses and signatures.
+    """Addresses and signatures for Ethereum, Bitcoin, Solana and Stellar.
 
     The wallet's phrase is not the keystore's recovery phrase, and opens nothing but the wallet.
 
     \b
     examples:
-      biokey wallet
-      biokey wallet address --chain stellar --count 5
-      biokey wallet sign message.bin --chain solana
+      biokey wallet address --chain ethereum
+      biokey wallet address --chain bitcoin --count 5
+      biokey wallet sign payment.psbt --chain bitcoin -o signed.psbt
       biokey wallet phrase
       biokey wallet import --name savings
     """
 
 
 @wallet_command.command("address")
+@_chain_option(*CHAINS)
 @_account_options
-@click.option("--count", default=1, metavar="N", help="list N accounts in a row")
+@click.option("--count", default=1, metavar="N", help="list N addresses in a row")
+@click.option(
+    "--index", default=0, metavar="N", help="Bitcoin: the account's first address to list"
+)
+@click.option("--change", is_flag=True, help="Bitcoin: list the addresses that take change")
 @_wallet_options
-def address(access: Access, name: str | None, choice: Choice, count: int) -> None:
-    """Print addresses with their paths (the default)."""
+def address(
+    access: Access,
+    name: str | None,
+    chain: str | None,
+    choice: Choice,
+    count: int,
+    index: int,
+    change: bool,
+) -> None:
+    """Print addresses with their paths (the default). Each needs handwriting only once."""
     if not 1 <= count <= MAX_COUNT:
         raise InvalidArgument(f"--count is 1 to {MAX_COUNT}")
-    for account in choice.accounts(access, name, "Show the wallet's addresses", count):
-        streams.echo(f"{account.chain:8} {account.path:18} {account.address}")
+    if choice.path is not None and (count > 1 or index or change or not chain):
+        raise InvalidArgument("--path needs --chain, and names just one address")
+    stored = StoredWallet(access.store, name)
+    if chain in BITCOIN_CHAINS and choice.path is None:
+        load(chain)
+        places = range(index, index + count)
+        wanted = [(chain, bitcoin_path(chain, choice.account or 0, change, n)) for n in places]
+    elif index or change:
+        raise InvalidArgument("--index and --change are for Bitcoin: other chains take --account")
+    else:
+        chains = (chain,) if chain else ("ethereum",) if stored.is_lone_key() else DEFAULT_CHAINS
+        wanted = [(each, choice.path_on(each, step)) for each in chains for step in range(count)]
+
+    def unlock() -> Unlocked:
+        load(wanted[0][0])  # Find a missing extra before the handwriting.
+        return access.unlock("Show the wallet's addresses")
+
+    rows = stored.addresses(wanted, unlock)
+    streams.echo("\n".join(f"{row.chain:8} {row.path:18} {row.address}" for row in rows))
+    if not chain and sys.stdout.isatty():
+        terminal.say("For others, add --chain ethereum or --chain bitcoin.")
+
+
+@wallet_command.command("descriptor")
+@_chain_option(*BITCOIN_CHAINS, default="bitcoin")
+@click.option("--account", default=0, metavar="N", help="default: 0")
+@click.option("--split", is_flag=True, help="print one for receiving, then one for change")
+@_wallet_options
+def descriptor(access: Access, name: str | None, chain: str, account: int, split: bool) -> None:
+    """Print a Bitcoin account's watch-only descriptor, with which other wallets make PSBTs."""
+    unlock = partial(access.unlock, "Show the wallet's watch-only descriptor")
+    watched = StoredWallet(access.store, name).watch_only(chain, account, unlock)
+    streams.echo("\n".join(map(watched.descriptor, (0, 1) if split else (None,))))
 
 
 @wallet_command.command("sign")
-@click.argument("file", type=options.INPUT, help="the exact bytes; - is standard input")
+@click.argument("file", type=options.INPUT, help="what to sign; - is standard input")
+@_chain_option(*CHAINS, required=True)
 @_account_options
+@click.option(
+    "--as",
+    "kind",
+    type=click.Choice(["transaction", "typed-data", "message", "hex-message"]),
+    help="Ethereum: what the file is (default: JSON is one of the first two, other text a message)",
+)
+@click.option(
+    "--trust-amounts", is_flag=True, help="Bitcoin: sign though the PSBT does not prove its fee"
+)
+@options.output()
 @_wallet_options
-def sign(access: Access, name: str | None, choice: Choice, file: str) -> None:
-    """Sign a Solana message or a Stellar transaction's hash, unread."""
-    if not choice.chain:
-        raise InvalidArgument("one account signs: give --chain")
-    message = streams.read_input(file, MAX_MESSAGE, "a wallet's message")
-    reason = f"Sign {streams.describe(file)} for {choice.chain.title()}"
-    [account] = choice.accounts(access, name, reason)
-    streams.echo(account.sign(message))
-    access.done(f"Signed by {account.address} at {account.path}.")
+def sign(
+    access: Access,
+    name: str | None,
+    file: str,
+    chain: str,
+    choice: Choice,
+    kind: str | None,
+    trust_amounts: bool,
+    output: str | None,
+    force: bool,
+) -> None:
+    """Show and sign a PSBT, a transaction, typed data or a message."""
+    if (kind and chain != "ethereum") or (trust_amounts and chain not in BITCOIN_CHAINS):
+        raise InvalidArgument("--as is for Ethereum, and --trust-amounts for Bitcoin")
+    if chain not in BITCOIN_CHAINS:
+        result, outcome = _sign_by_account(access, name, file, chain, choice.path_on(chain), kind)
+    elif choice.account is None and choice.path is None:
+        result, outcome = _sign_psbt(access, name, file, chain, trust_amounts)
+    else:
+        raise InvalidArgument("a PSBT names its own keys: give no --account or --path")
+    streams.write_output(output, f"{result}\n", force=force)
+    access.done(outcome)
+
+
+def _sign_by_account(
+    access: Access, name: str | None, file: str, chain: str, path: str, kind: str | None
+) -> tuple[str, str]:
+    data = streams.read_input(file, MAX_MESSAGE, "a wallet's message")
+    if chain == "ethereum":
+        request = load(chain, "ethereum_requests").read_request(data, kind)
+        reason, facts = f"Sign an Ethereum {request.kind}", request.facts
+    else:
+        data, facts = load(chain).read_request(chain, data)
+        reason = f"Sign {streams.describe(file)} for {CHAINS[chain].title}"
+    account = _account(access, name, chain, path, reason, facts)
+    result = request.sign(account.key) if chain == "ethereum" else account.sign(data)
+    return result, f"Signed by {account.address} at {account.path}."
+
+
+def _sign_psbt(
+    access: Access, name: str | None, file: str, chain: str, trust_amounts: bool
+) -> tuple[str, str]:
+    module, stored = load(chain, "psbt"), StoredWallet(access.store, name)
+    data = streams.read_input(file, module.MAX_BYTES, "a PSBT")
+    try:
+        psbt = module.Psbt(data, chain, trust_amounts=trust_amounts)
+    except module.UnprovenAmounts as error:
+        raise InvalidArgument(f"{error}, or pass --trust-amounts") from None
+    facts = psbt.facts(stored.bitcoin_accounts(chain))
+    with access.unlock("Sign a Bitcoin transaction", facts) as unlocked:
+        seed = with_phrase(stored.open(unlocked)).seed
+    signed = psbt.sign(load(chain).master_key(chain, seed))
+    return psbt.to_base64(), f"Signed {signed:,} of the PSBT's {psbt.input_count:,} inputs."
+
+
+def _account(
+    access: Access, name: str | None, chain: str, path: str, reason: str, facts: Facts
+) -> Account:
+    """Unlock one account, having shown which it is after the first of `facts`."""
+    stored = StoredWallet(access.store, name)
+    signer = ("From", stored.known_address(chain, path) or f"the account at {path}")
+    with access.unlock(reason, [*facts[:1], signer, *facts[1:]]) as unlocked:
+        return stored.open(unlocked, [(chain, path)]).account(chain, path=path)
 
 
 @wallet_command.command("phrase")
@@ -105,43 +225,97 @@ def phrase(access: Access, name: str | None, output: str | None, force: bool) ->
     """Show the BIP-39 phrase, which any other wallet can load."""
     if output in (None, "-") and not sys.stdout.isatty():
         raise InvalidArgument("the phrase goes only to a terminal, or to a new file named with -o")
-    wallet = _open(access, name, "Reveal the wallet's phrase")
+    stored = StoredWallet(access.store, name)
+    stored.check_exists()
+    with access.unlock("Reveal the wallet's phrase") as unlocked:
+        wallet = with_phrase(stored.open(unlocked))
     streams.write_output(output, f"{wallet.phrase}\n", force=force)
-    say("Whoever has this phrase can spend from the wallet, without your handwriting.")
+    access.done("Whoever has this phrase can spend from the wallet, without your handwriting.")
     if wallet.passphrase:
-        say("This wallet also needs the BIP-39 passphrase that it was imported with.")
+        terminal.say("This wallet also needs the BIP-39 passphrase that it was imported with.")
+
+
+@wallet_command.command("export")
+@_chain_option("ethereum", default="ethereum")
+@_account_options
+@_password_option
+@options.output()
+@_wallet_options
+def export(
+    access: Access,
+    name: str | None,
+    chain: str,
+    choice: Choice,
+    password_file: str | None,
+    output: str | None,
+    force: bool,
+) -> None:
+    """Write one Ethereum key as a keystore v3 file, which geth, MetaMask and ethers.js load."""
+    ethereum, path = load(chain), choice.path_on(chain)
+    password = _password(password_file)
+    ethereum.check_password(password)
+    if not password_file and terminal.ask_line("The same password again: ") != password:
+        raise InvalidArgument("the two passwords differ")
+    facts = [("Chain", CHAINS[chain].title)]
+    account = _account(access, name, chain, path, "Export a private key", facts)
+    streams.write_output(output, ethereum.to_keyfile(account.key, password), force=force)
+    access.done(f"Exported {account.address}. The file and its password spend without handwriting.")
 
 
 @wallet_command.command("import")
 @click.argument("file", required=False, type=options.INPUT, help="default: ask, or standard input")
 @click.option(
-    "--bip39-passphrase-file", type=options.INPUT, help="the wallet's own passphrase, if it has one"
+    "--bip39-passphrase-file", type=options.INPUT, help="the phrase's own passphrase, if it has one"
 )
+@_password_option
 @_wallet_options
 def import_wallet(
-    access: Access, name: str | None, file: str | None, bip39_passphrase_file: str | None
+    access: Access,
+    name: str | None,
+    file: str | None,
+    bip39_passphrase_file: str | None,
+    password_file: str | None,
 ) -> None:
-    """Store an existing BIP-39 phrase under --name."""
-    if not name:
+    """Store a BIP-39 phrase, or an Ethereum keystore v3 file, under --name."""
+    if name is None:
         raise InvalidArgument("an imported wallet needs a --name")
-    if _secret_name(name) in access.store.secret_names:
-        raise InvalidArgument(f"a wallet named {name!r} exists already")
-    words = streams.read_secret(file, "Wallet phrase: ", MAX_PHRASE, "a wallet phrase")
-    passphrase = streams.read_passphrase(bip39_passphrase_file) if bip39_passphrase_file else ""
-    wallet = Wallet(streams.decode_text(words, "the phrase"), passphrase)
-    with access.unlock(f"Store the wallet {name!r}") as unlocked:
-        unlocked.put_secret(_secret_name(name), wallet.dumps())
+    stored = StoredWallet(access.store, name)
+    stored.check_new()
+    text = _read_wallet(file)
+    is_keyfile = text.lstrip().startswith("{")
+    if bip39_passphrase_file if is_keyfile else password_file:
+        raise InvalidArgument(
+            "a phrase takes --bip39-passphrase-file, and a keystore v3 file --password-file"
+        )
+    wallet: Wallet | EthereumKey
+    if is_keyfile:
+        key = load("ethereum").from_keyfile(text, _password(password_file))
+        wallet, what = EthereumKey(key.key), f"the key of {key.address}"
+    else:
+        passphrase = streams.read_passphrase(bip39_passphrase_file) if bip39_passphrase_file else ""
+        wallet = Wallet(text, passphrase)
+        what = f"a phrase of {len(wallet.phrase.split())} words"
+    with access.unlock(f"Store {what} as the wallet {name!r}") as unlocked:
+        stored.save(unlocked, wallet)
+    access.done(f"Stored {what} as the wallet {name!r}.")
     backup_notice(access.store)
 
 
-def _open(access: Access, name: str | None, reason: str) -> Wallet:
-    if name is not None and _secret_name(name) not in access.store.secret_names:
-        raise InvalidArgument(f"no wallet is named {name!r}: see biokey secret list")
-    with access.unlock(reason) as unlocked:
-        if name is None:
-            return Wallet.from_keys(unlocked.keys)
-        return Wallet.loads(unlocked.get_secret(_secret_name(name)))
+def _read_wallet(file: str | None) -> str:
+    data = streams.read_secret(file, "Wallet phrase: ", MAX_IMPORT, "a wallet")
+    text = streams.decode_text(data, "the wallet")
+    # The first 12 words of a longer phrase pass the checksum once in 16 times, so a typed line
+    # does not show that the phrase has ended. A paste of several lines arrives whole.
+    typing = file in (None, "-") and sys.stdin.isatty() and not re.search("[\n{]", text)
+    while typing and (count := len(split_phrase(text)[0])) < max(LENGTHS):
+        more = terminal.ask_text(f"{count} words so far. Go on, or press Enter if that is all: ")
+        text, typing = f"{text}\n{more}", bool(more.strip())
+    return text
 
 
-def _secret_name(name: str) -> str:
-    return clean_name(f"wallet/{name}", "wallet's name")
+def _password(path: str | None) -> str:
+    if path:
+        return streams.read_passphrase(path)
+    if not sys.stderr.isatty():
+        raise InvalidArgument("a keystore v3 file has a password: give it with --password-file")
+    return terminal.ask_line("Password of the keystore v3 file: ")

@@ -1,0 +1,69 @@
+"""Solana and Stellar, whose keys are Ed25519 by SLIP-0010."""
+
+import re
+from base64 import b32encode, b64decode, b64encode
+from binascii import crc_hqx
+from contextlib import suppress
+
+from base58 import b58encode
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.hashes import SHA512
+from cryptography.hazmat.primitives.hmac import HMAC
+
+from biokey.errors import InvalidArgument
+from biokey.integrations.wallet.chains import CHAINS, NO_PATH, Facts, indexes, message_fact
+
+_STELLAR_ACCOUNT = b"\x30"  # SEP-23's version byte, which makes an address start with G.
+_HASH_BYTES = 32
+# A Solana message starts with 0x80 or with its count of signers, and holds a key and a block hash.
+_SOLANA_MESSAGE = re.compile(rb"\x80?[\x01-\x0c][\x00-\x0c][\x00-\x40].{66,}", re.S)
+
+
+def derive(chain: str, seed: bytes, path: str) -> tuple[str, Ed25519PrivateKey]:
+    node = seed if path == NO_PATH else _hmac(b"ed25519 seed", seed)  # The key, then a chain code.
+    for index in indexes(path):
+        node = _hmac(node[32:], b"\0" + node[:32] + index.to_bytes(4))
+    key = Ed25519PrivateKey.from_private_bytes(node[:32])
+    public = key.public_key().public_bytes_raw()
+    if chain == "solana":
+        return b58encode(public).decode(), key
+    payload = _STELLAR_ACCOUNT + public
+    return b32encode(payload + crc_hqx(payload, 0).to_bytes(2, "little")).decode(), key
+
+
+def sign(chain: str, key: Ed25519PrivateKey, message: bytes) -> str:
+    signature = key.sign(message)
+    return (b58encode(signature) if chain == "solana" else b64encode(signature)).decode()
+
+
+def read_request(chain: str, data: bytes) -> tuple[bytes, Facts]:
+    """The bytes that a file asks to have signed, and what can be said of them."""
+    facts = [("Chain", CHAINS[chain].title)]
+    decoded = _from_text(data)
+    if chain == "solana":
+        if _SOLANA_MESSAGE.fullmatch(decoded):
+            raise InvalidArgument("this is a transaction in hex or Base64: give its bytes")
+        transaction = _SOLANA_MESSAGE.fullmatch(data)
+        warning = [("Warning", "A transaction, whose recipient, amount and fee cannot be decoded.")]
+        return data, [*facts, *(warning if transaction else []), message_fact(data)]
+    digest = data if len(data) == _HASH_BYTES else decoded
+    if len(digest) != _HASH_BYTES:
+        raise InvalidArgument("Stellar signs a transaction's hash: 32 bytes, raw, in hex or Base64")
+    warning = [("Warning", "The recipient, amount and fee cannot be decoded from a hash.")]
+    return digest, [*facts, *warning, ("Transaction hash", digest.hex())]
+
+
+def _from_text(data: bytes) -> bytes:
+    """The bytes that hex or Base64 text stands for, or none."""
+    with suppress(ValueError):
+        text = "".join(data.decode("utf-8-sig").split())
+        with suppress(ValueError):
+            return bytes.fromhex(text.lower().removeprefix("0x"))
+        return b64decode(text, validate=True)
+    return b""
+
+
+def _hmac(key: bytes, data: bytes) -> bytes:
+    mac = HMAC(key, SHA512())
+    mac.update(data)
+    return mac.finalize()

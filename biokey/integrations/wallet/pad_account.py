@@ -1,0 +1,94 @@
+"""An account for web3.py that holds no key, and asks for handwriting at each signature."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any, NoReturn
+
+from eth_account.messages import SignableMessage
+from eth_account.signers.local import LocalAccount
+from eth_utils.address import to_checksum_address
+
+from biokey.capture.flows import unlock_on_pad
+from biokey.capture.pad import Pad
+from biokey.errors import InvalidArgument
+from biokey.extractor.primitives import Confidential
+from biokey.integrations.wallet import ethereum_requests as requests
+from biokey.integrations.wallet.chains import Facts, account_path
+from biokey.integrations.wallet.stored import StoredWallet
+from biokey.keystore.store import Keystore
+from biokey.keystore.unlocked import Unlocked
+
+Unlock = Callable[[str, Facts], AbstractContextManager[Unlocked]]
+
+
+class PadAccount(Confidential, LocalAccount):
+    """web3.py's signing middleware takes only a `LocalAccount`, so this is one, without the key."""
+
+    def __init__(
+        self,
+        store: Keystore,
+        number: int = 0,
+        *,
+        name: str | None = None,
+        path: str | None = None,
+        passphrase: str = "",
+        unlock: Unlock | None = None,
+    ) -> None:
+        """Account `number` of a keystore's wallet. `unlock(reason, facts)` replaces the pad."""
+        self._wallet, self._path = StoredWallet(store, name), account_path("ethereum", number, path)
+        self._unlock = unlock or partial(_on_pad, store, passphrase)
+        first_use = partial(self._unlock, "Show the wallet's Ethereum address", [])
+        [found] = self._wallet.addresses([("ethereum", self._path)], first_use)
+        self._address = to_checksum_address(found.address)
+
+    def sign_transaction(self, transaction_dict: Any, blobs: Any = None) -> Any:
+        if blobs is not None:
+            raise InvalidArgument("a transaction with blobs is not signed")
+        return self._sign(requests.transaction(transaction_dict))
+
+    def sign_message(self, signable_message: SignableMessage) -> Any:
+        if not isinstance(signable_message, SignableMessage):
+            raise InvalidArgument(
+                "a message is a SignableMessage: use eth_account's encode_defunct"
+            )
+        return self._sign(requests.signable(signable_message))
+
+    def sign_typed_data(
+        self,
+        domain_data: Any = None,
+        message_types: Any = None,
+        message_data: Any = None,
+        full_message: Any = None,
+    ) -> Any:
+        parts = {"domain": domain_data, "types": message_types, "message": message_data}
+        return self._sign(requests.typed_data(full_message or parts))
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidArgument("this account signs only what it can show, and gives out no key")
+
+    encrypt = unsafe_sign_hash = sign_authorization = _refuse
+    key = property(_refuse)
+
+    def _sign(self, request: requests.Request) -> Any:
+        facts = [*request.facts[:1], ("From", self.address), *request.facts[1:]]
+        with self._unlock(f"Sign an Ethereum {request.kind}", facts) as unlocked:
+            key = self._wallet.open(unlocked).account("ethereum", path=self._path).key
+            if key.address != self.address:
+                raise InvalidArgument(
+                    "the keystore's wallet has changed since this account was made"
+                )
+            return request.signed_by(key)
+
+
+@contextmanager
+def _on_pad(store: Keystore, passphrase: str, reason: str, facts: Facts) -> Iterator[Unlocked]:
+    if store.has_passphrase and not passphrase:
+        raise InvalidArgument("this keystore has a passphrase, which the account must be given")
+    slot = store.slots[0]
+    attempt = partial(store.unlock, passphrase=passphrase, slot=slot.name)
+    with (
+        Pad(reason, facts=facts) as pad,
+        unlock_on_pad(pad, attempt, writings=slot.writings, require=slot.require) as unlocked,
+    ):
+        yield unlocked

@@ -1,0 +1,266 @@
+"""Checking, describing and signing a partially signed Bitcoin transaction (BIP-174 and 370).
+
+Whoever made the PSBT may lie in all but the transaction itself, so what is shown is proven first.
+"""
+
+import struct
+from base64 import b64decode
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import wallycore as wally
+
+from biokey.errors import InvalidArgument
+from biokey.integrations.wallet.bitcoin import WatchOnly, address_of, child, is_witness_program
+from biokey.integrations.wallet.chains import (
+    BITCOIN_CHAINS,
+    CHAINS,
+    HARDENED,
+    Facts,
+    amount,
+    bip84_place,
+    path_text,
+)
+
+MAX_BYTES = 64 * 2**20  # Each input carries the whole transaction that it spends from.
+_MAGIC = b"psbt\xff"
+_MAX_MONEY = 21_000_000 * 10**8  # Satoshis.
+_MAX_DEPTH = 255  # BIP-32 counts a key's depth in one byte.
+# Change at a higher index is ours, but no wallet would find it without the maker's help.
+_MAX_CHANGE_INDEX = 50_000
+_HIGH_FEE = 0.1  # A fee above this share of what is paid gets a warning.
+# Under these purposes a path's second step names the coin, and 1 is that of every test chain.
+_PURPOSES = {HARDENED + purpose for purpose in (44, 48, 49, 84, 86)}
+_TEST_COIN = HARDENED + 1
+_OP_RETURN = b"\x6a"
+_TAPROOT = b"\x51\x20"  # Witness version 1, with a key of 32 bytes.
+
+
+class UnprovenAmounts(InvalidArgument):
+    """The PSBT states what its inputs are worth, and lacks the transactions that prove it."""
+
+
+class _Origin(NamedTuple):
+    """Where the PSBT says that a key comes from."""
+
+    fingerprint: bytes
+    steps: list[int]
+
+
+class _Input(NamedTuple):
+    satoshis: int
+    proven: bool
+    script: bytes  # The innermost one, which names the keys.
+    origins: list[_Origin]
+
+
+class Psbt:
+    def __init__(self, data: bytes | str, chain: str = "bitcoin", *, trust_amounts: bool = False):
+        """Read a PSBT from its bytes, Base64 or hex. One that is unsafe to sign is refused."""
+        if chain not in BITCOIN_CHAINS:
+            raise InvalidArgument(f"a PSBT's chain is one of {', '.join(BITCOIN_CHAINS)}")
+        self.chain = chain
+        self._psbt, self._tx = _parse(data)
+        count = wally.tx_get_num_inputs(self._tx)
+        if len({self._outpoint(index) for index in range(count)}) < count:
+            raise InvalidArgument("the transaction spends one coin twice")
+        self._inputs = [self._input(index) for index in range(count)]
+        self._paid = [
+            wally.tx_get_output_satoshi(self._tx, index)
+            for index in range(wally.tx_get_num_outputs(self._tx))
+        ]
+        self._total = sum(each.satoshis for each in self._inputs)
+        if not self._paid or not sum(self._paid) <= self._total <= _MAX_MONEY:
+            raise InvalidArgument("the transaction has no outputs, or amounts that cannot be")
+        # A SegWit signature covers its own input's amount, and no other. With several inputs,
+        # two signings that each understate another one can be joined into one with a huge fee.
+        self._proven = count == 1 or all(each.proven for each in self._inputs)
+        if not (self._proven or trust_amounts):
+            raise UnprovenAmounts(
+                "the PSBT lacks the transactions that its inputs spend from, so its amounts and "
+                "fee may be false: have the wallet that made it include them"
+            )
+        self.fee = self._total - sum(self._paid)  # Satoshis.
+
+    def facts(self, accounts: Mapping[int, WatchOnly]) -> Facts:
+        """What signing would do. An output is called change only if one of `accounts` proves it."""
+        origins = [origin for each in self._inputs for origin in each.origins]
+        fingerprints = {account.fingerprint for account in accounts.values()}
+        if accounts and not any(origin.fingerprint in fingerprints for origin in origins):
+            raise _not_ours()
+        outputs = [self._output(index, accounts) for index in range(len(self._paid))]
+        change = sum(n for n, fact in zip(self._paid, outputs, strict=True) if fact[0] == "Change")
+        sent = sum(self._paid) - change
+        facts = [
+            ("Chain", CHAINS[self.chain].title),
+            ("Inputs", f"{len(self._inputs):,}, worth {_btc(self._total)}"),
+            ("Amount", f"{_btc(sent)}, to the outputs marked To"),
+            ("Fee", f"{_btc(self.fee)} ({self.fee:,} sat)"),
+        ]
+        if not self._proven:
+            facts.append(
+                ("Warning", "The inputs' worth is unproven, so the fee may be far higher.")
+            )
+        if self.fee > _HIGH_FEE * (sent or change):
+            facts.append(("Warning", f"The fee is over {_HIGH_FEE:.0%} of the amount."))
+        if locktime := wally.tx_get_locktime(self._tx):
+            facts.append(("Lock time", str(locktime)))
+        return facts + sorted(outputs, key=lambda fact: fact[0] == "Change")
+
+    def sign(self, master: Any) -> int:
+        """Sign each input that a key under `bitcoin.master_key` controls, and count those inputs."""
+        fingerprint, signed = wally.bip32_key_get_fingerprint(master), set()
+        parent = cache(lambda *steps: child(master, list(steps)))  # Most inputs share one.
+        # Without this cache, each input's hash would go over the whole transaction again.
+        wally.psbt_signing_cache_enable(self._psbt, 0)
+        for index, each in enumerate(self._inputs):
+            for origin in each.origins:
+                if origin.fingerprint == fingerprint:
+                    self._check_coin(index, origin.steps)
+                    key = child(parent(*origin.steps[:-1]), origin.steps[-1:])
+                    if self._sign_input(index, key):
+                        signed.add(index)
+        if not signed:
+            raise _not_ours()
+        return len(signed)
+
+    @property
+    def input_count(self) -> int:
+        return len(self._inputs)
+
+    def to_base64(self) -> str:
+        return str(wally.psbt_to_base64(self._psbt, 0))
+
+    def _outpoint(self, index: int) -> tuple[bytes, int]:
+        txid = bytes(wally.tx_get_input_txhash(self._tx, index))
+        return txid, wally.tx_get_input_index(self._tx, index)
+
+    def _input(self, index: int) -> _Input:
+        def refuse(problem: str) -> InvalidArgument:
+            return InvalidArgument(f"input {index + 1} of the PSBT {problem}")
+
+        if wally.psbt_get_input_sighash(self._psbt, index) not in (0, wally.WALLY_SIGHASH_ALL):
+            raise refuse("has a sighash type other than ALL, which would let others change it")
+        spent, previous = None, wally.psbt_get_input_utxo(self._psbt, index)
+        if previous is not None:
+            txid, place = self._outpoint(index)
+            if wally.tx_get_txid(previous) != txid or place >= wally.tx_get_num_outputs(previous):
+                raise refuse("comes with another transaction than the one that it spends from")
+            spent = wally.tx_get_output_satoshi(previous, place), _script(previous, place)
+        if (output := wally.psbt_get_input_witness_utxo(self._psbt, index)) is not None:
+            stated = wally.tx_output_get_satoshi(output), bytes(wally.tx_output_get_script(output))
+            if spent not in (None, stated):
+                raise refuse("states an amount or a script that its previous transaction denies")
+            spent = stated
+        if spent is None:
+            raise refuse("does not say what it spends")
+        satoshis, script = spent
+        origins = _origins(
+            wally.psbt_get_input_keypath, wally.psbt_get_input_keypaths_size, self._psbt, index
+        )
+        if redeem := bytes(wally.psbt_get_input_redeem_script(self._psbt, index) or b""):
+            if script != wally.scriptpubkey_p2sh_from_bytes(redeem, wally.WALLY_SCRIPT_HASH160):
+                raise refuse("has a redeem script that is not its own")
+            script = redeem
+        if wally.psbt_is_input_finalized(self._psbt, index) or script.startswith(_TAPROOT):
+            return _Input(satoshis, previous is not None, script, [])
+        if previous is None and not is_witness_program(script):
+            raise refuse("is not SegWit, so it needs the transaction that it spends from")
+        if witness := bytes(wally.psbt_get_input_witness_script(self._psbt, index) or b""):
+            if script != wally.witness_program_from_bytes(witness, wally.WALLY_SCRIPT_SHA256):
+                raise refuse("has a witness script that is not its own")
+            script = witness
+        return _Input(satoshis, previous is not None, script, origins)
+
+    def _output(self, index: int, accounts: Mapping[int, WatchOnly]) -> tuple[str, str]:
+        script = _script(self._tx, index)
+        kind = (
+            "data, which nobody can spend"
+            if script.startswith(_OP_RETURN)
+            else "a script that cannot be decoded"
+        )
+        text = f"{address_of(self.chain, script) or f'{kind} ({script.hex()})'}: {_btc(self._paid[index])}"
+        note = ""
+        for origin in _origins(
+            wally.psbt_get_output_keypath, wally.psbt_get_output_keypaths_size, self._psbt, index
+        ):
+            place = bip84_place(self.chain, origin.steps)
+            if not place or place[0] not in accounts:
+                note = note or " (the PSBT names a key for it, which could not be checked)"
+            elif accounts[place[0]].script(*place[1:]) != script:
+                note = " (not this wallet's key at the path that the PSBT gives)"
+            elif place[2] > _MAX_CHANGE_INDEX:
+                return "To", f"{text} (at {path_text(origin.steps)}, where no wallet will look)"
+            else:
+                label = "Change" if place[1] else "To"
+                return label, f"{text} (this wallet, at {path_text(origin.steps)})"
+        return "To", text + note
+
+    def _check_coin(self, index: int, steps: list[int]) -> None:
+        """A PSBT names no chain. Real coins must not be spent in the belief that it is a test."""
+        for_tests = len(steps) > 1 and steps[0] in _PURPOSES and steps[1] == _TEST_COIN
+        if for_tests != (self.chain != "bitcoin"):
+            raise InvalidArgument(
+                f"input {index + 1} of the PSBT has the path {path_text(steps)}, "
+                f"which is not one of {CHAINS[self.chain].title}: is it for another chain?"
+            )
+
+    def _sign_input(self, index: int, key: Any) -> bool:
+        public, script = bytes(wally.bip32_key_get_pub_key(key)), self._inputs[index].script
+        if public not in script and wally.hash160(public) not in script:
+            return False
+        signing_script = wally.psbt_get_input_signing_script(self._psbt, index)
+        code = wally.psbt_get_input_scriptcode(self._psbt, index, signing_script)
+        digest = wally.psbt_get_input_signature_hash(self._psbt, index, self._tx, code, 0)
+        private = wally.bip32_key_get_priv_key(key)
+        signature = wally.ec_sig_to_der(
+            wally.ec_sig_from_bytes(private, digest, wally.EC_FLAG_ECDSA)
+        )
+        wally.psbt_add_input_signature(
+            self._psbt, index, public, signature + bytes([wally.WALLY_SIGHASH_ALL])
+        )
+        return True
+
+
+def _parse(data: bytes | str) -> tuple[Any, Any]:
+    """The PSBT, and its transaction without signatures."""
+    if not isinstance(data, bytes | str):
+        raise InvalidArgument(f"a PSBT is bytes or text, not {type(data).__name__}")
+    if len(data) > MAX_BYTES:
+        raise InvalidArgument(f"a PSBT has at most {MAX_BYTES:,} bytes")
+    with suppress(ValueError, RuntimeError):
+        if isinstance(data, str) or not data.startswith(_MAGIC):
+            text = "".join((data if isinstance(data, str) else data.decode("utf-8-sig")).split())
+            in_hex = text.lower().startswith(_MAGIC.hex())
+            data = bytes.fromhex(text) if in_hex else b64decode(text, validate=True)
+        if data.startswith(_MAGIC):
+            psbt = wally.psbt_from_bytes(data, wally.WALLY_PSBT_PARSE_FLAG_STRICT)
+            return psbt, wally.psbt_extract(psbt, wally.WALLY_PSBT_EXTRACT_NON_FINAL)
+    raise InvalidArgument("this is not a valid PSBT, in binary, Base64 or hex")
+
+
+def _origins(get: Callable[..., bytes], count: Callable[..., int], *place: Any) -> list[_Origin]:
+    origins = []
+    for number in range(count(*place)):
+        value = bytes(get(*place, number))
+        steps = [step for (step,) in struct.iter_unpack("<I", value[4:])]
+        if len(steps) <= _MAX_DEPTH:
+            origins.append(_Origin(value[:4], steps))
+    return origins
+
+
+def _script(tx: Any, index: int) -> bytes:
+    return bytes(wally.tx_get_output_script(tx, index) or b"")
+
+
+def _btc(satoshis: int) -> str:
+    return amount(satoshis, 8, "BTC")
+
+
+def _not_ours() -> InvalidArgument:
+    return InvalidArgument(
+        "no input of the PSBT is this wallet's to sign: each needs its key's BIP-32 path, "
+        "and Taproot inputs are not signed"
+    )

@@ -1,0 +1,188 @@
+"""A keystore's wallets: the one that its keys derive, and those that were imported.
+
+What is public about a wallet is kept in the keystore's signed public data, so that an address
+needs handwriting only once.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Any, NamedTuple
+
+from biokey.errors import InvalidArgument, MissingExtra
+from biokey.extractor.primitives import Confidential, clean_name
+from biokey.integrations.wallet import Account, Wallet
+from biokey.integrations.wallet.chains import (
+    BITCOIN_CHAINS,
+    account_path,
+    bip84_place,
+    indexes,
+    load,
+)
+from biokey.keystore.store import Keystore
+from biokey.keystore.unlocked import Unlocked
+
+Unlock = Callable[[], AbstractContextManager[Unlocked]]  # Called only if handwriting is needed.
+
+_KEY_HEADER = b"ethereum-key\n"  # No phrase starts like this.
+_IMPORTED = "imported"  # It stands in place of a lone key's path.
+
+
+class Address(NamedTuple):
+    chain: str
+    path: str
+    address: str
+
+
+class EthereumKey(Confidential):
+    """A wallet of one private key, as a keystore v3 file holds. It has no phrase."""
+
+    def __init__(self, private: bytes) -> None:
+        self._key = load("ethereum").Key(private)
+
+    def dumps(self) -> bytes:
+        return _KEY_HEADER + bytes(self._key.key).hex().encode()
+
+    def account(self, chain: str, number: int = 0, *, path: str | None = None) -> Account:
+        if (chain, account_path(chain, number, path)) != ("ethereum", account_path("ethereum")):
+            raise InvalidArgument("this wallet is one Ethereum key, with no other chain or account")
+        return Account(chain, _IMPORTED, self._key.address, self._key)
+
+
+class StoredWallet:
+    def __init__(self, store: Keystore, name: str | None = None) -> None:
+        """The wallet that was imported under `name`, or else the one that the keys derive."""
+        self.store, self.name = store, name
+        self._secret = "wallet"  # An imported wallet's name as a secret starts its public entries.
+        if name is not None:
+            self._secret += "/" + clean_name(name, "wallet's name")
+
+    def check_exists(self) -> None:
+        if self.name is not None and self.store.proven and not self._is_stored():
+            raise InvalidArgument(f"no wallet is named {self.name!r}")
+
+    def check_new(self) -> None:
+        if self.name is None:
+            raise InvalidArgument("an imported wallet needs a name")
+        if self.store.proven and self._is_stored():
+            raise InvalidArgument(f"a wallet named {self.name!r} exists already")
+
+    def save(self, unlocked: Unlocked, wallet: Wallet | EthereumKey) -> None:
+        """Import a wallet. Another of the same name is never replaced."""
+        self.check_new()
+        unlocked.put_secret(self._secret, wallet.dumps())
+        self.open(unlocked)
+
+    def open(
+        self, unlocked: Unlocked, wanted: Sequence[tuple[str, str]] = ()
+    ) -> Wallet | EthereumKey:
+        """The wallet itself. This records the addresses `wanted`, each a chain and a path."""
+        wallet = self._load(unlocked)
+        entries = {}
+        if isinstance(wallet, EthereumKey):
+            entries[f"ethereum {_IMPORTED}"] = wallet.account("ethereum").address
+            wanted = ()
+        else:
+            # With the first account known, a PSBT's change can be proven before any handwriting.
+            with suppress(MissingExtra):
+                load("bitcoin")
+                wanted = [*wanted, *((chain, account_path(chain)) for chain in BITCOIN_CHAINS)]
+            known = self._public()
+            for entry, (chain, path) in {_entry(*pair): pair for pair in wanted}.items():
+                if entry not in known:
+                    entries[entry] = _public_value(wallet, chain, path)
+        self._record(unlocked, entries)
+        return wallet
+
+    def addresses(self, wanted: Sequence[tuple[str, str]], unlock: Unlock) -> list[Address]:
+        """The address at each chain and path, from the record if it has them all."""
+        wanted = [(chain, account_path(chain, path=path)) for chain, path in wanted]
+        if found := self._recorded(wanted):
+            return found
+        with unlock() as unlocked:
+            wallet = self.open(unlocked, wanted)
+        derived = (Address(*wallet.account(chain, path=path)[:3]) for chain, path in wanted)
+        return self._recorded(wanted) or list(derived)
+
+    def known_address(self, chain: str, path: str) -> str | None:
+        found = self._recorded([(chain, path)])
+        return found[0].address if found else None
+
+    def is_lone_key(self) -> bool:
+        return f"ethereum {_IMPORTED}" in self._public()
+
+    def bitcoin_accounts(self, chain: str) -> dict[int, Any]:
+        """The recorded accounts by number, each a `WatchOnly`."""
+        return {
+            int(entry.rpartition("/")[2].rstrip("'")): load(chain).WatchOnly(chain, key)
+            for entry, key in self._public().items()
+            if entry.startswith(f"{chain} ")
+        }
+
+    def watch_only(self, chain: str, number: int, unlock: Unlock) -> Any:
+        """One Bitcoin account's `WatchOnly`, which gives its descriptor."""
+        path, bitcoin = account_path(chain, number), load(chain)
+        if key := self._public().get(_entry(chain, path)):
+            return bitcoin.WatchOnly(chain, key)
+        with unlock() as unlocked:
+            wallet = with_phrase(self.open(unlocked, [(chain, path)]))
+        return bitcoin.WatchOnly.from_seed(chain, wallet.seed, number)
+
+    def _is_stored(self) -> bool:
+        return self._secret in self.store.secret_names
+
+    def _load(self, unlocked: Unlocked) -> Wallet | EthereumKey:
+        if self.name is None:
+            return Wallet.from_keys(unlocked.keys)
+        self.check_exists()
+        data = unlocked.get_secret(self._secret)
+        if not data.startswith(_KEY_HEADER):
+            return Wallet.loads(data)
+        return EthereumKey(bytes.fromhex(data.removeprefix(_KEY_HEADER).decode()))
+
+    def _public(self) -> dict[str, str]:
+        """This wallet's public entries, each named by a chain and a path."""
+        self.check_exists()
+        table = self.store.public_data if self.store.proven else {}
+        named = ((name.rsplit(" ", 2), value) for name, value in table.items())
+        return {" ".join(n[1:]): value.decode() for n, value in named if n[0] == self._secret}
+
+    def _recorded(self, wanted: Sequence[tuple[str, str]]) -> list[Address] | None:
+        public, found = self._public(), []
+        if list(wanted) == [("ethereum", account_path("ethereum"))] and self.is_lone_key():
+            return [Address("ethereum", _IMPORTED, public[f"ethereum {_IMPORTED}"])]
+        accounts = {c: self.bitcoin_accounts(c) for c in set(BITCOIN_CHAINS) & set(dict(wanted))}
+        for chain, path in wanted:
+            if (address := public.get(_entry(chain, path))) is None:
+                return None
+            if chain in accounts and (place := bip84_place(chain, indexes(path))):
+                address = accounts[chain][place[0]].address(*place[1:])
+            found.append(Address(chain, path, address))
+        return found
+
+    def _record(self, unlocked: Unlocked, entries: dict[str, str]) -> None:
+        known = self._public()
+        new = {f"{self._secret} {e}": v.encode() for e, v in entries.items() if known.get(e) != v}
+        try:
+            if new:
+                unlocked.record_public_data(new)
+        except (OSError, InvalidArgument):
+            self.store.notices.append(
+                "The keystore could not record these addresses, so they will need handwriting again."
+            )
+
+
+def with_phrase(wallet: Wallet | EthereumKey) -> Wallet:
+    if not isinstance(wallet, Wallet):
+        raise InvalidArgument("this wallet is one Ethereum key, and has no phrase")
+    return wallet
+
+
+def _entry(chain: str, path: str) -> str:
+    """A public entry's name. One entry gives every address of a Bitcoin account."""
+    return f"{chain} {path.rsplit('/', 2)[0] if chain in BITCOIN_CHAINS else path}"
+
+
+def _public_value(wallet: Wallet, chain: str, path: str) -> str:
+    if chain in BITCOIN_CHAINS and (place := bip84_place(chain, indexes(path))):
+        return str(load(chain).WatchOnly.from_seed(chain, wallet.seed, place[0]).key)
+    return wallet.account(chain, path=path).address
