@@ -1,7 +1,7 @@
 import os
 import pickle
 import random
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from pathlib import Path
 
 import pytest
@@ -83,15 +83,30 @@ def test_a_solana_transaction(cli, ink):
     signature = cli("wallet", "sign", "--chain", "solana", "message", *ink).text
     signed = Transaction.populate(message, [Signature.from_string(signature)])
     assert signed.verify_with_results() == [True]
+    Path("text").write_bytes(b64encode(bytes(message)))
+    cli("wallet", "sign", "--chain", "solana", "text").refused(2, "Base64")
 
 
 def test_a_stellar_transaction(cli, ink):
     payer = rows(cli("wallet", *ink))[1][2]
     builder = stellar_sdk.TransactionBuilder(stellar_sdk.Account(payer, 1), "A test network")
     envelope = builder.append_bump_sequence_op(2).set_timeout(30).build()
-    Path("hash").write_bytes(envelope.hash())
-    signature = b64decode(cli("wallet", "sign", "hash", "--chain", "stellar", *ink).text)
-    stellar_sdk.Keypair.from_public_key(payer).verify(envelope.hash(), signature)
+    digest, text = envelope.hash(), envelope.hash_hex()
+    for form in (digest, text.encode(), f"\ufeff0x{text.upper()}\r\n".encode(), b64encode(digest)):
+        Path("hash").write_bytes(form)
+        result = cli("wallet", "sign", "hash", "--chain", "stellar", *ink)
+        stellar_sdk.Keypair.from_public_key(payer).verify(digest, b64decode(result.text))
+        assert text in result.err
+        assert "cannot be decoded" in result.err
+    for wrong in (envelope.to_xdr(), text[:-2]):
+        Path("hash").write_text(wrong)
+        cli("wallet", "sign", "hash", "--chain", "stellar").refused(2, "32 bytes")
+
+
+def test_solana_keygens_key_has_no_path(cli, keys, ink):
+    expected = Keypair.from_seed_phrase_and_passphrase(Wallet.from_keys(keys).phrase, "")
+    found = rows(cli("wallet", "--chain", "solana", "--path", "none", *ink))
+    assert found == [["solana", "none", str(expected.pubkey())]]
 
 
 def test_mistakes_cost_no_handwriting(cli, keys):

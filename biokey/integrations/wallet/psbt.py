@@ -110,7 +110,7 @@ class Psbt:
         return facts + sorted(outputs, key=lambda fact: fact[0] == "Change")
 
     def sign(self, master: Any) -> int:
-        """Sign each input that a key under `bitcoin.master_key` controls, and count those inputs."""
+        """Sign each input that a key under `bitcoin.master_key` controls, and count them."""
         fingerprint, signed = wally.bip32_key_get_fingerprint(master), set()
         parent = cache(lambda *steps: child(master, list(steps)))  # Most inputs share one.
         # Without this cache, each input's hash would go over the whole transaction again.
@@ -176,12 +176,13 @@ class Psbt:
 
     def _output(self, index: int, accounts: Mapping[int, WatchOnly]) -> tuple[str, str]:
         script = _script(self._tx, index)
-        kind = (
+        odd = (
             "data, which nobody can spend"
-            if script.startswith(_OP_RETURN)
+            if script[:1] == _OP_RETURN
             else "a script that cannot be decoded"
         )
-        text = f"{address_of(self.chain, script) or f'{kind} ({script.hex()})'}: {_btc(self._paid[index])}"
+        payee = address_of(self.chain, script) or f"{odd} ({script.hex()})"
+        text = f"{payee}: {_btc(self._paid[index])}"
         note = ""
         for origin in _origins(
             wally.psbt_get_output_keypath, wally.psbt_get_output_keypaths_size, self._psbt, index

@@ -167,7 +167,7 @@ class StoredWallet:
                 unlocked.record_public_data(new)
         except (OSError, InvalidArgument):
             self.store.notices.append(
-                "The keystore could not record these addresses, so they will need handwriting again."
+                "These addresses could not be recorded, so they will need handwriting again."
             )
 
 

@@ -1,0 +1,124 @@
+"""Wallets in a keystore: what needs handwriting, what the user sees, and release 1's files."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from queue import Queue
+
+import pytest
+from eth_account import Account
+from mnemonic import Mnemonic
+
+import biokey
+from biokey.capture.pad import Pad
+from biokey.integrations.wallet import Wallet, pad_account
+from biokey.keystore.unlocked import Unlocked
+from tests.browser import PATIENCE
+from tests.cli.test_terminal import Terminal
+from tests.integrations.test_wallet_ethereum import PAYMENT
+
+SHORT = "abandon " * 11 + "about"
+LONG = Mnemonic("english").to_mnemonic(bytes(16) + b"\x30" * 16)  # It starts with SHORT.
+
+
+def address(phrase, chain="solana"):
+    return Wallet(phrase).account(chain).address
+
+
+@pytest.mark.parametrize("chain", ["solana", "stellar", "ethereum", "bitcoin"])
+def test_an_address_needs_handwriting_once(cli, keys, ink, wrong_ink, chain):
+    command = ("wallet", "address", "--chain", chain, "--account", 2)
+    assert cli(*command, *wrong_ink).status == 1
+    first = cli(*command, *ink).text
+    assert first.split()[2] == Wallet.from_keys(keys).account(chain, 2).address
+    assert cli(*command).text == first
+    assert cli(*command[:-1], 3, *wrong_ink).status == 1
+
+
+def test_a_replaced_wallet_leaves_no_old_address_behind(cli, ink):
+    Path("short").write_text(SHORT)
+    Path("long").write_text(LONG)
+    cli("wallet", "import", "short", "--name", "a", *ink)
+    for chain in ("solana", "bitcoin"):
+        assert address(SHORT, chain) in cli("wallet", "--chain", chain, "--name", "a", *ink).text
+    with biokey.Keystore().unlock(biokey.read_ink(ink[1])) as unlocked:
+        unlocked.put_secret("wallet/a", Wallet(LONG).dumps())
+    for chain in ("solana", "bitcoin"):
+        assert address(LONG, chain) in cli("wallet", "--chain", chain, "--name", "a", *ink).text
+    with biokey.Keystore().unlock(biokey.read_ink(ink[1])) as unlocked:
+        unlocked.delete_secret("wallet/a")
+    cli("wallet", "--name", "a").refused(2, "no wallet")
+    cli("wallet", "import", "short", "--name", "a", *ink)
+    assert address(SHORT, "bitcoin") in cli("wallet", "--chain", "bitcoin", "--name", "a").text
+
+
+def test_a_new_root_leaves_no_old_address_behind(cli, ink):
+    before = cli("wallet", "--chain", "ethereum", *ink).text
+    assert cli("rotate", "root", "--phrase-file", "new", *ink).status == 0
+    assert cli("wallet", "--chain", "ethereum", *ink).text not in ("", before)
+
+
+def test_an_address_is_shown_though_it_cannot_be_recorded(cli, keys, ink, monkeypatch):
+    def read_only(*_):
+        raise OSError("read-only file system")
+
+    monkeypatch.setattr(Unlocked, "record_public_data", read_only)
+    result = cli("wallet", "--chain", "bitcoin", *ink)
+    assert Wallet.from_keys(keys).account("bitcoin").address in result.text
+    assert "handwriting again" in result.err
+
+
+@pytest.mark.parametrize(
+    ("chain", "library"), [("ethereum", "eth_account"), ("bitcoin", "wallycore")]
+)
+def test_without_its_extra_a_chain_says_what_to_install(cli, ink, monkeypatch, chain, library):
+    monkeypatch.delitem(sys.modules, f"biokey.integrations.wallet.{chain}", raising=False)
+    monkeypatch.setitem(sys.modules, library, None)
+    cli("wallet", "--chain", chain).refused(2, f"'{chain}' extra")
+    assert cli("wallet", *ink).status == 0
+
+
+@pytest.mark.parametrize("pasted", [True, False])
+def test_a_phrase_on_two_lines_is_imported_whole(cli, ink, pasted):
+    rest = LONG.removeprefix(SHORT)
+    assert rest != LONG
+    user = Terminal(f"wallet import --name a --ink {ink[1]}")
+    if pasted:
+        user.answer("phrase: ", f"{SHORT}\r{rest}\r")
+    else:
+        user.answer("phrase: ", f"{SHORT}\r").answer("that is all: ", f"{rest}\r")
+    assert user.end() == 0
+    assert address(LONG) in cli("wallet", "--name", "a", *ink).text
+
+
+def test_release_1s_wallets_open(cli, release1, enrolled):
+    sample = enrolled[0] / "owner.json"
+    Path("phrase").write_text(SHORT)
+    Path("pass").write_text("hidden")
+    release1(
+        "-c",
+        "import biokey; from biokey.ink.synthetic import SyntheticWriter as W;"
+        "biokey.Keystore.create(W(1).samples(6), stretch=biokey.Stretch.TESTING)",
+    )
+    old = partial(release1, "-m", "biokey", "wallet", "--ink", sample)
+    old("import", "phrase", "--name", "a b", "--bip39-passphrase-file", "pass")
+    expected = {options: old(*options).strip() for options in [(), ("--name", "a b")]}
+    for options, text in expected.items():
+        assert cli("wallet", *options, "--ink", sample).text == text
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_the_pad_shows_a_transaction_and_signs_it(tab, cli, ink, monkeypatch):
+    cli("wallet", "--chain", "ethereum", *ink)
+    addresses = Queue()
+    monkeypatch.setattr(pad_account, "Pad", partial(Pad, browser=addresses.put, timeout=PATIENCE))
+    account = pad_account.PadAccount(biokey.Keystore())
+    with ThreadPoolExecutor() as pool:
+        signed = pool.submit(account.sign_transaction, PAYMENT)
+        tab.open(addresses.get(timeout=PATIENCE))
+        page = tab.value("document.body.innerText")
+        tab.submit(biokey.read_ink(ink[1]))
+    for fact in ("Ethereum mainnet", account.address, PAYMENT["to"], "1 ETH", "0.00042 ETH"):
+        assert fact in page
+    assert Account.recover_transaction(signed.result().raw_transaction) == account.address
