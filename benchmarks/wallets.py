@@ -33,7 +33,9 @@ def make_psbt(seed: bytes, count: int) -> bytes:
         public = wally.bip32_key_get_pub_key(bitcoin.child(master, [*start, index]))
         wally.psbt_set_input_utxo(psbt, index, funding)
         wally.psbt_set_input_witness_utxo_from_tx(psbt, index, funding, 0)
-        wally.psbt_add_input_keypath(psbt, index, public, account.fingerprint, [*start, index])
+        origins = wally.map_keypath_public_key_init(1)
+        wally.map_keypath_add(origins, public, account.fingerprint, [*start, index])
+        wally.psbt_set_input_keypaths(psbt, index, origins)
     return bytes(wally.psbt_to_bytes(psbt, 0))
 
 
