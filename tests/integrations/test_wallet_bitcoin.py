@@ -209,6 +209,13 @@ def test_real_coins_are_not_spent_as_a_test(coin, chain):
         Psbt(payment(coin=coin).serialize(), chain).sign(master_key(chain, SEED))
 
 
+def test_too_many_outputs_to_show():
+    psbt = payment()
+    psbt.outputs *= 951
+    with pytest.raises(InvalidArgument, match="at most 1,900"):
+        shown(psbt)
+
+
 def test_only_our_inputs_are_signed():
     psbt = payment()
     psbt.inputs[1].bip32_derivations = own("m/84h/0h/0h/0/9")[1]  # Not the key of that input.

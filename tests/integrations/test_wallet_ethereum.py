@@ -271,6 +271,7 @@ class Node(BaseProvider):
         if method == "eth_sendRawTransaction":
             self.raw = params[0]
         results = {"eth_chainId": "0x1", "eth_getTransactionCount": "0x5"}
+        results["eth_getBlockByNumber"] = {"baseFeePerGas": "0x1"}
         return {"jsonrpc": "2.0", "id": 1, "result": results.get(method, "0x" + "00" * 32)}
 
 

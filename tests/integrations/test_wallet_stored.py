@@ -13,6 +13,7 @@ from mnemonic import Mnemonic
 import biokey
 from biokey.capture.pad import Pad
 from biokey.integrations.wallet import Wallet, pad_account
+from biokey.integrations.wallet.stored import StoredWallet
 from biokey.keystore.unlocked import Unlocked
 from tests.browser import PATIENCE
 from tests.cli.test_terminal import Terminal
@@ -43,7 +44,7 @@ def test_a_replaced_wallet_leaves_no_old_address_behind(cli, ink):
     for chain in ("solana", "bitcoin"):
         assert address(SHORT, chain) in cli("wallet", "--chain", chain, "--name", "a", *ink).text
     with biokey.Keystore().unlock(biokey.read_ink(ink[1])) as unlocked:
-        unlocked.put_secret("wallet/a", Wallet(LONG).dumps())
+        unlocked.put_secret("wallet/a", Wallet(LONG).dumps(), replace=True)
     for chain in ("solana", "bitcoin"):
         assert address(LONG, chain) in cli("wallet", "--chain", chain, "--name", "a", *ink).text
     with biokey.Keystore().unlock(biokey.read_ink(ink[1])) as unlocked:
@@ -59,14 +60,15 @@ def test_a_new_root_leaves_no_old_address_behind(cli, ink):
     assert cli("wallet", "--chain", "ethereum", *ink).text not in ("", before)
 
 
-def test_an_address_is_shown_though_it_cannot_be_recorded(cli, keys, ink, monkeypatch):
+def test_an_address_is_shown_though_it_cannot_be_recorded(keys, ink, monkeypatch):
     def read_only(*_):
         raise OSError("read-only file system")
 
     monkeypatch.setattr(Unlocked, "record_public_data", read_only)
-    result = cli("wallet", "--chain", "bitcoin", *ink)
-    assert Wallet.from_keys(keys).account("bitcoin").address in result.text
-    assert "handwriting again" in result.err
+    store, account = biokey.Keystore(), Wallet.from_keys(keys).account("bitcoin")
+    unlock = partial(store.unlock, biokey.read_ink(ink[1]))
+    assert StoredWallet(store).addresses([account[:2]], unlock) == [account[:3]]
+    assert "handwriting again" in store.notices[-1]
 
 
 @pytest.mark.parametrize(

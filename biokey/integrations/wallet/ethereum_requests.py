@@ -99,7 +99,7 @@ def transaction(given: Mapping[str, Any]) -> Request:
     """A legacy (EIP-155), EIP-2930 or EIP-1559 transaction, by its JSON-RPC fields."""
     tx = _exact_transaction(given)
     coin = "ETH" if tx["chainId"] in _ETHER_CHAINS else "of the chain's coin"
-    price = tx.get("maxFeePerGas", tx.get("gasPrice"))
+    price = tx[_PRICES[tx.get("type", 0)][0]]
     fee = f"{amount(tx['gas'] * price, 18, coin)} ({tx['gas']:,} gas at {amount(price, 9, 'gwei')})"
     facts = [
         ("Chain", _chain_name(tx["chainId"])),

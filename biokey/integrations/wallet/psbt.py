@@ -6,7 +6,6 @@ Whoever made the PSBT may lie in all but the transaction itself, so what is show
 import struct
 from base64 import b64decode
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ from biokey.integrations.wallet.chains import (
 )
 
 MAX_BYTES = 64 * 2**20  # Each input carries the whole transaction that it spends from.
+_MAX_ENTRIES = 1900  # Inputs, or outputs. Nodes relay 1,500 inputs, and the pad shows 2,000 facts.
 _MAGIC = b"psbt\xff"
 _MAX_MONEY = 21_000_000 * 10**8  # Satoshis.
 _MAX_DEPTH = 255  # BIP-32 counts a key's depth in one byte.
@@ -231,15 +231,22 @@ def _parse(data: bytes | str) -> tuple[Any, Any]:
         raise InvalidArgument(f"a PSBT is bytes or text, not {type(data).__name__}")
     if len(data) > MAX_BYTES:
         raise InvalidArgument(f"a PSBT has at most {MAX_BYTES:,} bytes")
-    with suppress(ValueError, RuntimeError):
+    try:
         if isinstance(data, str) or not data.startswith(_MAGIC):
             text = "".join((data if isinstance(data, str) else data.decode("utf-8-sig")).split())
             in_hex = text.lower().startswith(_MAGIC.hex())
             data = bytes.fromhex(text) if in_hex else b64decode(text, validate=True)
-        if data.startswith(_MAGIC):
-            psbt = wally.psbt_from_bytes(data, wally.WALLY_PSBT_PARSE_FLAG_STRICT)
+        if not data.startswith(_MAGIC):  # libwally reads Liquid's format too.
+            raise ValueError
+        psbt = wally.psbt_from_bytes(data, wally.WALLY_PSBT_PARSE_FLAG_STRICT)
+        if max(wally.psbt_get_num_inputs(psbt), wally.psbt_get_num_outputs(psbt)) <= _MAX_ENTRIES:
+            # Version 0 holds the transaction. Building it, for version 2, takes quadratic time.
+            if wally.psbt_get_version(psbt) == 0:
+                return psbt, wally.psbt_get_global_tx(psbt)
             return psbt, wally.psbt_extract(psbt, wally.WALLY_PSBT_EXTRACT_NON_FINAL)
-    raise InvalidArgument("this is not a valid PSBT, in binary, Base64 or hex")
+    except (ValueError, RuntimeError, MemoryError):
+        raise InvalidArgument("this is not a valid PSBT, in binary, Base64 or hex") from None
+    raise InvalidArgument(f"a PSBT has at most {_MAX_ENTRIES:,} inputs, and as many outputs")
 
 
 def _origins(get: Callable[..., bytes], count: Callable[..., int], *place: Any) -> list[_Origin]:
