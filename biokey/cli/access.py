@@ -14,6 +14,7 @@ import click
 
 from biokey.cli import options, streams, terminal
 from biokey.errors import InvalidArgument, NoMatch
+from biokey.keystore.places import locate
 from biokey.keystore.store import Keystore
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Access:
     slot: str | None = None
     passphrase_file: str | None = None
     svc_order: SvcOrder = None
+    learn: bool | None = None
     ask: Callable[[str], str] | None = None
     announce: Callable[[str], None] | None = None
 
@@ -51,15 +53,22 @@ class Access:
         from_variable = os.environ.get("BIOKEY_INK", "").split(os.pathsep)
         self.ink = list(self.ink or filter(None, from_variable))
         self.passphrase_file = self.passphrase_file or os.environ.get("BIOKEY_PASSPHRASE_FILE")
+        if self.learn is None and (word := os.environ.get("BIOKEY_LEARN")):
+            if (learn := click.types.BoolParamType.str_to_bool(word)) is None:
+                raise InvalidArgument(f"BIOKEY_LEARN is on or off, not {word!r}")
+            self.learn = learn
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if self._pad and self.outcome:
-            self._pad.outcome = self.outcome
-        self._pad = None
-        self._closing.__exit__(*error)
+        try:
+            self.report_notices()
+            if self._pad and self.outcome:
+                self._pad.outcome = self.outcome
+        finally:
+            self._pad = None
+            self._closing.__exit__(*error)
 
     @functools.cached_property
     def store(self) -> Keystore:
@@ -75,7 +84,25 @@ class Access:
                 self.say(terminal.printable(f"{label}: {text}", keep=""))
         # Handwriting needs numpy, which commands such as `pubkey` must start without.
         unlocked: Unlocked = import_module("biokey.cli.unlocking").unlock(self, reason, facts)
+        self.report_unlock(unlocked)
         return unlocked
+
+    def report_unlock(self, unlocked: Unlocked) -> None:
+        self.report_notices()
+
+    def report_notices(self) -> bool:
+        """Pass on what the keystore has to say, such as a new fingerprint. False if nothing."""
+        notices = self.store.notices if "store" in vars(self) else []
+        told = bool(notices)
+        while notices:
+            self.warn(notices.pop(0))
+        return told
+
+    def warn(self, message: str) -> None:
+        """Say something that the pad's last screen must show too."""
+        self.say(message)
+        if self._pad:
+            self._pad.notice = f"{self._pad.notice or ''} {message}".strip()
 
     def pad(self, make: Callable[..., Pad], reason: str, facts: Facts = ()) -> Pad:
         """The request's one pad, so that all its steps share a tab."""
@@ -122,6 +149,10 @@ def _access_options(*decorators: options.Decorator) -> options.Decorator:
     def decorate(function: options.Function) -> options.Function:
         @functools.wraps(function)
         def within_block(access: Access, **values: Any) -> Any:
+            place = locate(access.keystore, access.device_secret)
+            streams.protect(place.keystore, "the keystore")
+            if place.device_file:
+                streams.protect(place.device_file, "the device secret")
             for path in filter(None, [access.passphrase_file, *access.ink]):
                 streams.protect(path)
             with access:
@@ -152,6 +183,11 @@ _UNLOCKING = options.stack(
         help="a sample, once for each writing (default: $BIOKEY_INK, or write in the browser)",
     ),
     options.svc_order,
+    click.option(
+        "--learn/--no-learn",
+        default=None,
+        help="whether this unlock follows your hand (default: $BIOKEY_LEARN, or as stored)",
+    ),
     click.option("--slot", metavar="NAME", help="the slot to open (default: any that fits)"),
     click.option(
         "--passphrase-file",
@@ -159,9 +195,15 @@ _UNLOCKING = options.stack(
         help="read the passphrase here (default: $BIOKEY_PASSPHRASE_FILE, or ask)",
     ),
 )
+_ENROLLING = options.stack(
+    options.svc_order,
+    click.option(
+        "--learn/--no-learn", default=None, help="whether later unlocks follow your hand (they do)"
+    ),
+)
 
 # Each of these gives a command the argument `access`.
-enroll_options = _access_options(options.svc_order, _PLACES)
-recover_options = _access_options(options.svc_order, _PLACES, _FINGERPRINT)
+enroll_options = _access_options(_ENROLLING, _PLACES)
+recover_options = _access_options(_ENROLLING, _PLACES, _FINGERPRINT)
 keystore_options = _access_options(_PLACES, _FINGERPRINT)
 unlock_options = _access_options(_UNLOCKING, _PLACES, _FINGERPRINT)

@@ -4,12 +4,11 @@ import os
 
 import click
 
-from biokey.cli import enrolling, options, phrases, streams
+from biokey.cli import enrolling, options, phrases
 from biokey.cli.access import Access, enroll_options, recover_options
 from biokey.cli.enrolling import NewPassphrase, NewSlot
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
-from biokey.keystore.places import locate
 from biokey.keystore.store import Keystore
 
 _slot_option = click.option("--slot", default="main", metavar="NAME", help="name the new slot")
@@ -35,15 +34,11 @@ def enroll_command(
     \b
     examples:
       biokey enroll                                           write in the browser
-      biokey enroll s1.csv s2.csv s3.csv s4.csv s5.csv s6.csv
+      biokey enroll s?.csv --phrase-file phrase.txt           with no terminal
       biokey enroll --writing word --writing drawing          both unlock, together
       biokey enroll name='a*.csv' word='b*.csv' star='c*.csv' --require 2
     """
-    place = locate(access.keystore, access.device_secret)
     Keystore.check_new(access.keystore, device_secret=access.device_secret)
-    streams.protect(place.keystore, "the keystore")
-    if place.device_file:
-        streams.protect(place.device_file, "the device secret")
     phrases.require_destination(phrase_file)
     with (
         phrases.delivery(access, phrase_file) as deliver,
@@ -54,15 +49,16 @@ def enroll_command(
             passphrase=new_passphrase.read(access.passphrase_file),
             passphrase_bits=new_passphrase.bits,
             slot=slot,
+            learn=access.learn is not False,
             on_phrase=deliver,
             **new_slot.settings,
         ) as unlocked,
     ):
         say(f"Enrolled{', with a passphrase' if unlocked.store.has_passphrase else ''}.")
-        enrolling.report_keystore(unlocked)
+        enrolling.report_new_keystore(access, unlocked)
     say(phrases.whereabouts(phrase_file))
     access.outcome = (
-        f"Your keystore is saved at {place.keystore}. {phrases.whereabouts(phrase_file)}"
+        f"Your keystore is saved at {access.store.path}. {phrases.whereabouts(phrase_file)}"
     )
 
 
@@ -91,7 +87,7 @@ def recover_command(
     \b
     examples:
       biokey recover                          type the phrase, then write in the browser
-      biokey recover new*.csv --backup old-keystore < phrase.txt
+      biokey recover new*.csv --backup old-keystore --no-passphrase < phrase.txt
     """
     given = " ".join(name for name in new_slot.files if not os.path.exists(name)).split()
     if sum(word.isalpha() for word in given) >= 12:
@@ -100,13 +96,13 @@ def recover_command(
             "clear your shell's history, and give it at the prompt or with --phrase-file"
         )
     words = phrases.read(phrase_file)
-    replaced = Keystore.check_recovery(  # Before anyone writes.
+    old = Keystore.check_recovery(  # Before anyone writes.
         words,
         access.keystore,
         backup=backup,
         device_secret=access.device_secret,
         fingerprint=access.fingerprint,
-    ).replaces
+    )
     with Keystore.recover(
         words,
         new_slot.source(access, "Enroll new handwriting for the recovered keystore"),
@@ -114,19 +110,20 @@ def recover_command(
         backup=backup,
         device_secret=access.device_secret,
         fingerprint=access.fingerprint,
-        passphrase=new_passphrase.read(access.passphrase_file),
+        passphrase=new_passphrase.read_in_place_of(old.had_passphrase, access.passphrase_file),
+        learn=access.learn,
         passphrase_bits=new_passphrase.bits,
         slot=slot,
         **new_slot.settings,
     ) as unlocked:
         store = unlocked.store
-        say(
+        access.done(
             f"Recovered, with{' a' if store.has_passphrase else 'out a'} passphrase. Every derived "
             f"key is the same. Stored secrets restored: {len(store.secret_names)}."
         )
-        enrolling.report_keystore(unlocked)
-    if replaced:
-        say("The new slot replaces all earlier ones.")
+        enrolling.report_new_keystore(access, unlocked)
+    if old.replaces:
+        say("The new slot replaces all earlier ones, under a new device secret.")
     elif not backup:
         say("To restore stored secrets, run this again with --backup and the old file.")
-    say("An old copy of the file still opens with its own handwriting and device secret.")
+    say("An old copy of the file opens for whoever still has its device secret and handwriting.")

@@ -3,22 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import click
 
 from biokey.capture.flows import enroll_on_pad
 from biokey.capture.pad import Pad
-from biokey.cli import options, streams, terminal
+from biokey.cli import options, streams, strength, terminal
 from biokey.cli.access import Access
 from biokey.cli.handwriting import enroll_from_files
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
 from biokey.extractor.body import DEFAULT_WRITING
 from biokey.extractor.enrollment import MAX_SAMPLES
-from biokey.extractor.strength import Strength
-from biokey.hashing.profile import Profile
-from biokey.hashing.registry import load_profile
+from biokey.extractor.passphrase import new_passphrase_bytes
+from biokey.hashing.registry import ProfileLike, load_profile
 from biokey.keystore.options import SampleSource, SlotOptions
+from biokey.keystore.store import Keystore
 from biokey.keystore.unlocked import Unlocked
 
 
@@ -30,8 +31,8 @@ class NewSlot:
     writings: Sequence[str]
     require: int | None
     samples: int
-    strict: bool
-    profile: Profile | str | None
+    strict: bool | None
+    profile: str | None
     min_bits: float | None
 
     @property
@@ -40,16 +41,19 @@ class NewSlot:
             "profile": self.profile,
             "min_bits": self.min_bits,
             "require": self.require,
-            "strict": self.strict or None,
+            "strict": self.strict,
         }
 
-    def source(self, access: Access, reason: str) -> SampleSource:
-        """The samples, which the keystore asks for once it has checked all else."""
+    def source(self, access: Access, reason: str, kept: ProfileLike = None) -> SampleSource:
+        """The samples, which the keystore asks for once it has checked all else.
+
+        `kept` is the profile that the slot will have if none is asked for.
+        """
         if self.files:
             return lambda build, check: enroll_from_files(
                 self.files, self.writings, build, access.svc_order
             )
-        profile = load_profile(self.profile)
+        profile = load_profile(self.profile or kept)
         if not profile.min_samples <= self.samples <= MAX_SAMPLES:
             raise InvalidArgument(
                 f"the profile {profile.name} takes {profile.min_samples} to {MAX_SAMPLES} samples, "
@@ -90,7 +94,9 @@ new_slot_options = options.bundle(
     ),
     click.option("--samples", default=6, metavar="N", help="samples to ask for (default: 6)"),
     click.option(
-        "--strict", is_flag=True, help="admit fewer forgers, and need more tries yourself"
+        "--strict/--no-strict",
+        default=None,
+        help="admit fewer forgers, and need more tries yourself",
     ),
     click.option(
         "--profile",
@@ -116,6 +122,22 @@ class NewPassphrase:
 
     def read(self, default_file: str | None = None) -> str:
         """From a file, or offered on a terminal. Without either, there is none."""
+        passphrase = self._obtain(default_file)
+        new_passphrase_bytes(passphrase, self.bits)  # Refuses too many bits before anyone writes.
+        return passphrase
+
+    def read_in_place_of(self, had_one: bool | None, default_file: str | None) -> str:
+        """For a keystore that succeeds another, whose passphrase must not be dropped unasked."""
+        if had_one is not False and not (self.none or self.file or default_file):
+            problem = f"the old keystore {'had' if had_one else 'may have had'} a passphrase"
+            if not terminal.can_ask():
+                raise InvalidArgument(
+                    f"{problem}: give the new one with --passphrase-file, or pass --no-passphrase"
+                )
+            say(f"Note that {problem}. The new one has only what you type now.")
+        return self.read(default_file)
+
+    def _obtain(self, default_file: str | None) -> str:
         if self.none:
             return ""
         if file := self.file or default_file:
@@ -148,21 +170,35 @@ def new_passphrase_options(name: str = "--passphrase-file") -> options.Decorator
     )
 
 
-def report_keystore(unlocked: Unlocked) -> None:
-    say(f"Keystore: {unlocked.store.path}")
-    say(f"Device secret: {unlocked.store.device_secret_place}")
-    say(f"Fingerprint: {unlocked.store.fingerprint}")
-    report_strength(unlocked.keys.strength)
+keep_secret_option = click.option(
+    "--keep-device-secret",
+    is_flag=True,
+    help="do not replace the device secret, so that old copies of the keystore still open",
+)
 
 
-def report_strength(strength: Strength) -> None:
-    say(
-        f"Strength: {int(strength.bits_with_device_secret)} bits if the keystore is stolen, "
-        f"{int(strength.bits_if_both_stolen)} if the device secret is stolen with it."
-    )
-    say(f"  {strength.advice}")
+def report_new_keystore(access: Access, unlocked: Unlocked) -> None:
+    store = access.store = cast(Keystore, unlocked.store)
+    report_strength(unlocked)
+    say(f"Keystore: {store.path}")
+    say(f"Device secret: {store.device_secret_place}")
+    say(f"Fingerprint: {store.fingerprint}")
+    access.report_notices()
 
 
-def old_copy_notice(what: str) -> None:
-    say(f"An old copy of the file still opens with {what}.")
-    say("To end that, run 'biokey rotate device-secret'.")
+def report_strength(unlocked: Unlocked) -> None:
+    own, store = unlocked.keys.strength, unlocked.store
+    say(strength.paragraph(f"{strength.headline(own, store)} {own.advice}"))
+    say(strength.paragraph(strength.forgeries(store.slots)))
+
+
+def report_revocation(access: Access, what: str, *, kept: bool = False) -> None:
+    """Say whether old copies of the keystore still open with `what`."""
+    if kept:
+        say(f"An old copy of the file still opens with {what}.")
+        say("To end that, run 'biokey rotate device-secret'.")
+        return
+    say(f"The device secret is new: {access.store.device_secret_place}")
+    if not access.report_notices():  # A notice says why the old one is still there.
+        say(f"The old one is deleted, so an old copy of the file no longer opens with {what}.")
+    say("Make a new backup of the keystore, and of the device secret if you keep one.")

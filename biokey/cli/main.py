@@ -11,7 +11,7 @@ import click
 from click.shell_completion import CompletionItem, shell_complete
 
 from biokey import __version__
-from biokey.cli import pipes, terminal
+from biokey.cli import hints, pipes, terminal
 from biokey.errors import BiokeyError, NoMatch
 
 # Every command: its module in this package, and its line in `biokey --help`. The module is
@@ -40,6 +40,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "recover": ("enroll", "rebuild a keystore from its recovery phrase"),
         "slot": ("slot", "list, add, re-enroll and remove handwriting"),
         "passphrase": ("rotate", "set, change or remove the passphrase"),
+        "learning": ("slot", "show or set whether unlocks follow your hand"),
         "rotate": ("rotate", "replace the device secret, or move to a new root"),
         "guard": ("guard", "limit a thief's tries: run a guard, or move under one"),
     },
@@ -86,10 +87,8 @@ def main(argv: list[str] | None = None) -> int:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "biokey"
         return _fail(f"{' '.join(error.format_message().split())} (see '{command} --help')")
-    except BiokeyError as error:
-        return _fail(str(error), 1 if isinstance(error, NoMatch) else 2)
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (BiokeyError, OSError) as error:
+        return _fail(hints.explained(error, argv), 1 if isinstance(error, NoMatch) else 2)
     return status
 
 

@@ -23,11 +23,15 @@ _remove_others_option = click.option(
 @options.command()
 @enrolling.new_passphrase_options("--new-passphrase-file")
 @_remove_others_option
+@enrolling.keep_secret_option
 @unlock_options
-def passphrase_command(access: Access, new_passphrase: NewPassphrase, remove_others: bool) -> None:
+def passphrase_command(
+    access: Access, new_passphrase: NewPassphrase, remove_others: bool, keep_device_secret: bool
+) -> None:
     """Set, change or remove the passphrase.
 
-    Each slot is rewritten, which takes one sample of each of its writings. No key changes.
+    Each slot is rewritten, which takes handwriting that opens it. No key changes, and the
+    device secret is replaced, so that old copies of the file stop opening.
 
     \b
     examples:
@@ -36,18 +40,27 @@ def passphrase_command(access: Access, new_passphrase: NewPassphrase, remove_oth
       biokey passphrase --no-passphrase
     """
     had_one = access.store.has_passphrase
-    if not (new_passphrase.file or new_passphrase.none or terminal.interactive()):
+    given = bool(new_passphrase.file or new_passphrase.none)
+    if not (given or terminal.interactive()):
         raise InvalidArgument("give --new-passphrase-file, or --no-passphrase to remove it")
-    with open_every_slot(
-        access, "Change the passphrase", remove_others=remove_others, every_writing=True
-    ) as unlocked:
-        removed, new = unlocked.unopened_slots, new_passphrase.read()
-        unlocked.change_passphrase(new, passphrase_bits=new_passphrase.bits, remove_unopened=True)
+    new = new_passphrase.read() if given else ""
+    with open_every_slot(access, "Change the passphrase", remove_others=remove_others) as unlocked:
+        if not given:
+            access.tell("Go to your terminal", "Type the new passphrase there.")
+            new = new_passphrase.read()
+        removed = unlocked.unopened_slots
+        unlocked.change_passphrase(
+            new,
+            passphrase_bits=new_passphrase.bits,
+            remove_unopened=True,
+            keep_device_secret=keep_device_secret,
+        )
     access.done(
         f"The keystore now has {'the new' if new else 'no'} passphrase. No key has changed."
     )
     _report_removed(removed)
-    enrolling.old_copy_notice("the old passphrase" if had_one else "handwriting and no passphrase")
+    what = "the old passphrase" if had_one else "handwriting and no passphrase"
+    enrolling.report_revocation(access, what, kept=keep_device_secret)
 
 
 @options.group()
@@ -65,20 +78,26 @@ def rotate_command() -> None:
 @rotate_command.command("device-secret")
 @click.option("--to", type=options.PLACE, help="keep the new secret in this new file")
 @click.option("--to-default", is_flag=True, help="keep it in the keychain, or the private folder")
+@click.option(
+    "--delete-old/--keep-old",
+    default=None,
+    help="default: delete the old secret, unless this keystore is a copy of one that needs it",
+)
 @keystore_options
-def rotate_device_secret(access: Access, to: str | None, to_default: bool) -> None:
+def rotate_device_secret(
+    access: Access, to: str | None, to_default: bool, delete_old: bool | None
+) -> None:
     """Replace the device secret: no handwriting, and no key changes."""
     options.exclusive(to=to, to_default=to_default)
-    store = access.store
-    store.rotate_device_secret(MachineStore() if to_default else to)
-    say(f"New device secret: {store.device_secret_place}")
-    say("The old one is deleted. No key has changed.")
+    access.store.rotate_device_secret(MachineStore() if to_default else to, delete_old=delete_old)
+    say("No key has changed.")
+    if delete_old is False:
+        say(f"The device secret is new: {access.store.device_secret_place}")
+        say("The old one is kept, so old copies of the file still open.")
+    else:
+        enrolling.report_revocation(access, "handwriting")
     if to:
         say("From now on, name that file with --device-secret or BIOKEY_DEVICE_SECRET.")
-    say(
-        "An old copy of the file now opens only with the recovery phrase, or with handwriting\n"
-        "and a copy of the old device secret. Make a new backup."
-    )
 
 
 @rotate_command.command("root", epilog=ROOT_WARNING)
@@ -89,7 +108,6 @@ def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) ->
     """After a leaked phrase, move the secrets to a new root: every key changes."""
     store = access.store
     phrases.require_destination(phrase_file)
-    old = OLD_PHRASE + store.fingerprint
     if terminal.interactive() and not terminal.confirm(f"{ROOT_WARNING}\nGo on?"):
         raise BiokeyError("cancelled: nothing was changed")
     reason = "Move to a new root, which changes every key"
@@ -97,7 +115,7 @@ def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) ->
         phrases.delivery(access, phrase_file) as deliver,
         open_every_slot(access, reason, remove_others=remove_others) as unlocked,
     ):
-        removed = unlocked.unopened_slots
+        removed, old = unlocked.unopened_slots, OLD_PHRASE + store.fingerprint
         unlocked.rotate_root(remove_unopened=True, on_phrase=deliver)
         say(f"Moved to the new root {store.fingerprint}, under a new device secret.")
         _report_removed(removed)

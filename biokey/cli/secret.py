@@ -74,7 +74,7 @@ def list_secrets(access: Access) -> None:
 def set_secret(access: Access, name: str, source: str | None, force: bool) -> None:
     """Store a secret, from standard input or a file."""
     name = clean_name(name, "secret's name")
-    if name in access.store.secret_names and not force:
+    if access.store.proven and name in access.store.secret_names and not force:
         raise InvalidArgument(f"a secret named {name!r} exists already: --force replaces it")
     value = streams.read_secret(source, f"Secret {name!r}: ", MAX_SECRET, "a secret")
     if not value:  # Most likely the command before it in the pipe has failed.
@@ -109,6 +109,8 @@ def remove_secret(access: Access, name: str) -> None:
 
 
 def _existing(access: Access, name: str) -> str:
-    if (name := clean_name(name, "secret's name")) not in access.store.secret_names:
-        raise NoSuchSecret(f"no secret is named {name!r}: see 'biokey secret list'")
+    """Refuse an unknown name before anyone writes, if the locked keystore can be believed."""
+    name = clean_name(name, "secret's name")
+    if access.store.proven and name not in access.store.secret_names:
+        raise NoSuchSecret(f"no secret is named {name!r}")
     return name

@@ -1,4 +1,4 @@
-"""`biokey slot`: the ways into a keystore."""
+"""`biokey slot` and `biokey learning`: the ways into a keystore."""
 
 import os
 
@@ -7,8 +7,10 @@ import click
 from biokey.cli import enrolling, options, streams
 from biokey.cli.access import Access, keystore_options, unlock_options
 from biokey.cli.enrolling import NewSlot
+from biokey.cli.handwriting import named_paths
+from biokey.cli.strength import describe
 from biokey.errors import InvalidArgument
-from biokey.keystore.locked import SlotInfo
+from biokey.keystore.slots import SUPERSEDED
 from biokey.keystore.unlocked import Unlocked
 
 _name_argument = click.argument("name", metavar="SLOT", help="the slot's name")
@@ -55,41 +57,62 @@ def add_slot(access: Access, name: str, new_slot: NewSlot) -> None:
 @slot_command.command("reenroll")
 @_name_argument
 @enrolling.new_slot_options
+@enrolling.keep_secret_option
 @unlock_options
-def reenroll_slot(access: Access, name: str, new_slot: NewSlot) -> None:
-    """Replace a slot's handwriting."""
+def reenroll_slot(access: Access, name: str, new_slot: NewSlot, keep_device_secret: bool) -> None:
+    """Replace a slot's handwriting.
+
+    Its settings stay unless you change them, but a biokey1 slot moves to the default profile.
+    """
     old = access.store.slot(name)
-    new_slot.profile = new_slot.profile or access.store.slot_profile(old.name)
-    named = {file.partition("=")[0] for file in new_slot.files if "=" in file}
+    named = {writing for writing, _ in named_paths(new_slot.files) if writing}
     if not new_slot.writings and named <= set(old.writings):
         new_slot.writings, new_slot.require = old.writings, new_slot.require or old.require
-    source = new_slot.source(access, f"Enroll the slot {old.name!r}")
+    kept = access.store.slot_profile(old.name)
+    source = new_slot.source(
+        access, f"Enroll the slot {old.name!r}", None if kept == SUPERSEDED else kept
+    )
     with access.unlock(f"Unlock, to re-enroll the slot {old.name!r}") as unlocked:
-        unlocked.reenroll(old.name, source, **new_slot.settings)
+        unlocked.reenroll(
+            old.name, source, keep_device_secret=keep_device_secret, **new_slot.settings
+        )
         _report(access, unlocked, old.name)
-    enrolling.old_copy_notice("the earlier handwriting")
+    enrolling.report_revocation(access, "the earlier handwriting", kept=keep_device_secret)
 
 
 @slot_command.command("remove")
 @_name_argument
+@enrolling.keep_secret_option
 @unlock_options
-def remove_slot(access: Access, name: str) -> None:
+def remove_slot(access: Access, name: str, keep_device_secret: bool) -> None:
     """Remove a slot, unless it is the last."""
     name = access.store.check_removal(name)
     if not (access.slot or access.ink):  # The pad proves a slot that stays.
         access.slot = next(slot.name for slot in access.store.slots if slot.name != name)
     with access.unlock(f"Unlock, to remove the slot {name!r}") as unlocked:
-        unlocked.remove_slot(name)
+        unlocked.remove_slot(name, keep_device_secret=keep_device_secret)
     access.done(f"Removed the slot {name!r}.")
-    enrolling.old_copy_notice("its handwriting")
+    enrolling.report_revocation(access, "its handwriting", kept=keep_device_secret)
 
 
-def describe(slot: SlotInfo) -> str:
-    count = len(slot.writings)
-    share = "" if count == 1 else "all of " if slot.require == count else f"any {slot.require} of "
-    return f"{share}{', '.join(slot.writings)} (profile {slot.profile_name})"
+@options.command()
+@click.argument("setting", required=False, type=click.Choice(["on", "off"]), help="to change it")
+@unlock_options
+def learning_command(access: Access, setting: str | None) -> None:
+    """Show or set whether unlocks follow your hand.
+
+    With learning, each unlock moves the slot a little toward the sample that opened it, so that it
+    keeps opening as your hand changes. --no-learn and BIOKEY_LEARN=off skip that for one command.
+    """
+    if setting is None:
+        streams.echo("on" if access.store.learns else "off")
+        return
+    access.learn = False
+    with access.unlock(f"Turn learning {setting}") as unlocked:
+        unlocked.set_learning(setting == "on")
+    access.done(f"Learning is {setting}.")
 
 
 def _report(access: Access, unlocked: Unlocked, name: str) -> None:
     access.done(f"Slot {name!r}: {describe(access.store.slot(name))}. No key has changed.")
-    enrolling.report_strength(unlocked.keys.strength)
+    enrolling.report_strength(unlocked)

@@ -1,12 +1,16 @@
+import errno
 import json
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 
-from biokey import Keystore
-from biokey.cli import inspect
-from biokey.extractor import figures
-from tests.keystore.helpers import create, ink, tree
+from biokey import Keystore, load_profile
+from biokey.cli import terminal
+from biokey.ink.native import dumps
+from biokey.ink.synthetic import SyntheticWriter
+from tests.keystore.helpers import QUICK, create, ink, samples, tree
 
 
 @pytest.fixture
@@ -73,29 +77,11 @@ def test_two_of_three_writings(cli):
     cli("derive k --ink name=a1 --ink word=c1").refused(1, "does not match")
     Path("new").write_text("new")
     change = "passphrase --new-passphrase-file new --ink word=b1 --ink name=a1"
-    cli(change).refused(2, "for 3 of")
-    assert cli(f"{change} --ink star=c1").status == 0
+    assert cli(change).status == 0
     both = "--ink word=b1 --ink star=c1 --passphrase-file new"
     assert cli(f"slot reenroll main name=a? word=b? star=c? {both}").status == 0
     assert "any 2 of" in cli("slot list").text
     assert cli(f"derive k {both}").text == derived
-
-
-def test_inspect(cli, derived):
-    locked, own = (json.loads(cli(f"inspect --json {more}").text) for more in ("", "--ink a1"))
-    strength = Keystore().unlock(ink(1)).keys.strength
-    assert (locked["fingerprint"], locked["strength"]) == (Keystore().fingerprint, None)
-    assert own["strength"]["handwriting_bits"] == strength.handwriting_bits
-    assert f"{strength.handwriting_bits:g} bits: about" in cli("inspect --unlock --ink a1").text
-    assert "has seen you write" in cli("inspect").text
-    cli(f"inspect --fingerprint {'0' * 32}").refused(2, "not the expected")
-
-
-def test_a_locked_inspect_quotes_the_population(cli, derived, monkeypatch):
-    monkeypatch.setattr(inspect, "population_figures", lambda _: figures.Figures(31, 9, 0.125, "X"))
-    text = " ".join(cli("inspect").text.split())
-    assert "31 bits for the median writer (2 billion guesses), and 9 or fewer" in text
-    assert "12.5% of skilled forgeries" in text
 
 
 def test_secrets(cli, derived):
@@ -161,5 +147,115 @@ def test_a_count_of_samples_is_refused_before_the_pad_opens(cli):
         cli("enroll --phrase-file p a1 a2 a3 a4 a5 a6 --profile vielhauer2004 --min-bits 0").status
         == 0
     )
-    cli("slot add more --samples 1000").refused(2, "the profile biokey1 takes")
+    cli("slot add more --samples 1000").refused(2, "samples, not 1000")
     cli("slot reenroll main --samples 1").refused(2, "the profile vielhauer2004 takes")
+
+
+def test_a_scripted_recovery_never_drops_the_passphrase_unasked(cli, keystore, tmp_path):
+    words = create(passphrase="hunter").recovery_phrase.encode()
+    before = tree(tmp_path)
+    cli("recover b?", words).refused(2, "had a passphrase")
+    elsewhere = "--keystore new --device-secret secret"
+    cli(f"recover b? {elsewhere}", words).refused(2, "--no-passphrase")
+    assert tree(tmp_path) == before
+    assert "without a passphrase" in cli("recover b? --no-passphrase", words).err
+
+
+def test_a_damaged_keystore_with_a_good_backup(cli, keystore):
+    made = create()
+    made.put_secret("s", b"kept")
+    shutil.copy(keystore, "backup")
+    keystore.write_bytes(keystore.read_bytes()[:70])
+    cli("inspect").refused(2, "Put a backup in its place")
+    words = made.recovery_phrase.encode()
+    assert "Put a backup" not in cli("recover b? --no-passphrase", words).err
+    assert cli("recover b? --backup backup", words).status == 0
+    assert cli("secret get s --ink b1").text == "kept"
+
+
+@pytest.mark.parametrize("keep", ["", "--keep-device-secret"])
+@pytest.mark.parametrize(
+    "change", ["passphrase --no-passphrase --ink b1", "slot remove more", "slot reenroll more c?"]
+)
+def test_old_copies_are_revoked_by_default(cli, keystore, change, keep):
+    create().add_slot("more", samples(2), **QUICK)
+    shutil.copy(keystore, "old")
+    result = cli(f"{change} --ink a1 {keep}")
+    assert result.status == 0
+    assert ("still opens" if keep else "no longer opens") in result.err
+    assert cli("derive k --keystore old --ink b1").status == (0 if keep else 2)
+
+
+def test_rotating_a_copy_does_not_claim_to_have_revoked(cli, derived, keystore):
+    shutil.copy(keystore, "copy")
+    told = cli("rotate device-secret --keystore copy").err
+    assert "is kept" in told
+    assert "deleted" not in told
+    assert cli("derive k --ink a1").text == derived
+
+
+def test_learning_can_be_turned_off_in_three_ways(cli, keystore, monkeypatch):
+    def learned(number, more=""):
+        Path("new").write_text(dumps(SyntheticWriter(1).sample(number)))
+        before = keystore.read_bytes()
+        assert cli(f"derive k --ink new {more}").status == 0
+        return keystore.read_bytes() != before
+
+    assert cli("enroll a? --phrase-file phrase --no-learn").status == 0
+    assert (cli("learning").text, learned(7)) == ("off", False)
+    assert learned(7, "--learn")
+    assert cli("learning on --ink a1").status == 0
+    assert not learned(8, "--no-learn")
+    monkeypatch.setenv("BIOKEY_LEARN", "off")
+    assert not learned(8)
+    monkeypatch.setenv("BIOKEY_LEARN", "perhaps")
+    cli("derive k --ink a1").refused(2, "BIOKEY_LEARN")
+    monkeypatch.delenv("BIOKEY_LEARN")
+    assert learned(8)
+
+
+def test_a_keystore_of_release_1_moves_on(cli, release1, tmp_path):
+    samples = [str(tmp_path / f"a{number}") for number in range(1, 7)]
+    release1("-m", "biokey", "enroll", *samples)
+    old = json.loads(cli("inspect --json").text)
+    assert old["format"] == 1
+    cli(f"secret list --fingerprint {old['fingerprint']}").refused(2, "inspect --unlock")
+    told = cli(f"secret set s --ink a1 --fingerprint {old['fingerprint']}", b"value").err
+    new = json.loads(cli("inspect --json").text)
+    assert f"from {old['fingerprint']} to {new['fingerprint']}" in told
+    assert new["public_keys"] == old["public_keys"]
+    assert old["phrase_file"] in cli("inspect").text
+    assert cli("slot reenroll main a? --ink a1").status == 0
+    assert Keystore().slots[0].profile_name == load_profile(None).name
+
+
+@pytest.mark.parametrize(
+    ("line", "way"),
+    [("encrypt a1", "--recipient"), ("pubkey", "saved"), ("verify a1", "--signer")],
+)
+def test_a_keychain_out_of_reach_is_not_called_a_loss(cli, machine, tmp_path, line, way):
+    create()
+    for secret in (tmp_path / "home").rglob("secret-*"):
+        secret.unlink()  # As if it were in the keychain, which these tests cannot reach.
+    result = cli(line)
+    result.refused(2, "keychain")
+    assert way in result.err
+    assert "recover" not in result.err
+
+
+@pytest.mark.parametrize("full", ["data", "stick"])
+def test_a_full_disk_is_named_and_shows_no_phrase(cli, derived, tmp_path, monkeypatch, full):
+    sync = os.fsync
+
+    def fill(descriptor):
+        if os.readlink(f"/proc/self/fd/{descriptor}").startswith(f"{tmp_path / full}/"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        sync(descriptor)
+
+    before = tree(tmp_path)
+    monkeypatch.setattr(os, "fsync", fill)
+    monkeypatch.setattr(terminal, "interactive", lambda: True)
+    monkeypatch.setattr(terminal, "confirm", lambda question: True)
+    for more in ("", "--phrase-file phrase"):
+        cli(f"rotate root --ink a1 --no-learn {more}").refused(2, f"{tmp_path / full}/")
+    assert tree(tmp_path) == before

@@ -2,10 +2,8 @@
 
 import pytest
 
-from biokey.cli.handwriting import enroll_from_files, read_one_each
+from biokey.cli.handwriting import enroll_from_files, named_paths
 from biokey.errors import InvalidArgument, OddSample
-
-THREE = ["signature", "word", "star"]
 
 
 @pytest.fixture(autouse=True)
@@ -21,40 +19,20 @@ def seconds(ink):
     return round(ink.channel("t")[-1] / 1000)
 
 
-def unlock(files, writings, require=None):
-    inks = read_one_each(files, writings, require or len(writings))
-    return {name: seconds(ink) for name, ink in inks.items()}
-
-
 def enroll(files, writings=None, build=dict):
     inks = enroll_from_files(files, writings or [], build)
     return {name: list(map(seconds, group)) for name, group in inks.items()}
 
 
-def test_files_are_matched_to_writings():
-    assert unlock(["a2.csv"], ["word"]) == {"word": 2}
-    assert unlock(["x=y.csv"], ["word"]) == {"word": 5}
-    assert unlock(["star=x=y.csv", "word=a1.csv"], THREE, 2) == {"star": 5, "word": 1}
-    assert unlock(["a1.csv", "word=a2.csv", "b1.csv"], THREE) == {
-        "signature": 1,
-        "word": 2,
-        "star": 3,
-    }
-
-
-@pytest.mark.parametrize(
-    ("files", "writings", "message"),
-    [
-        (["a1.csv", "a2.csv"], ["word"], "one ink file"),
-        (["a1.csv", "a2.csv"], THREE, "NAME=FILE"),
-        (["word=a1.csv"], THREE, "2 of these"),
-        (["word=a1.csv", "word=a2.csv", "star=b1.csv"], THREE, "one --ink"),
-        (["ward=a1.csv"], THREE, "no writing is named 'ward'"),
-    ],
-)
-def test_what_would_be_a_guess_is_refused(files, writings, message):
-    with pytest.raises(InvalidArgument, match=message):
-        unlock(files, writings, min(2, len(writings)))
+def test_arguments_keep_their_order_and_names():
+    given = ["x=y.csv", "star=x=y.csv", "word=a*.csv", "b1.csv"]
+    assert named_paths(given) == [
+        ("", "x=y.csv"),
+        ("star", "x=y.csv"),
+        ("word", "a1.csv"),
+        ("word", "a2.csv"),
+        ("", "b1.csv"),
+    ]
 
 
 def test_samples_are_grouped_and_patterns_expanded():

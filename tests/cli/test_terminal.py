@@ -150,7 +150,7 @@ def as_printed(words):
     return "\r".join(["Your recovery phrase. Write it on paper:", "", *rows, "", "It alone\r"])
 
 
-@pytest.mark.parametrize("way", ["pasted", "in parts", "unknown word"])
+@pytest.mark.parametrize("way", ["pasted", "in parts", "unknown word", "wrong word"])
 def test_the_recovery_phrase_is_taken_whole(cli, way):
     made = create()
     words = made.recovery_phrase.split()

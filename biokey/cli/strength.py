@@ -1,0 +1,109 @@
+"""A keystore's strength, in words, for `inspect` and for the commands that enroll."""
+
+from collections.abc import Sequence
+from textwrap import fill
+
+from biokey.extractor.strength import MAX_BITS, Strength
+from biokey.hashing.figures import HARDWARE, Figures, measured, time_to_break
+from biokey.keystore.locked import LockedKeystore, SlotInfo
+
+WIDTH = 80
+
+
+def figures_for(slot: SlotInfo) -> Figures | None:
+    """A custom profile may borrow a built-in one's name, but not its figures."""
+    return None if slot.custom_profile else measured(slot.profile_name, slot.strict, slot.channels)
+
+
+def describe(slot: SlotInfo) -> str:
+    count = len(slot.writings)
+    share = "" if count == 1 else "all of " if slot.require == count else f"any {slot.require} of "
+    return f"{share}{', '.join(slot.writings)} ({_settings(slot)})"
+
+
+def _settings(slot: SlotInfo) -> str:
+    channels = [f"with {channel}" for channel in slot.channels]
+    return ", ".join([f"profile {slot.profile_name}", *["strict"] * slot.strict, *channels])
+
+
+def headline(own: Strength | None, store: LockedKeystore) -> str:
+    """The user's own figure, which the keystore holds under its key."""
+    if own is None:
+        return "Your own strength takes an unlock: run 'biokey inspect --unlock'."
+    bits = own.bits_if_both_stolen
+    time = "" if bits < 1 else f" Times are for {HARDWARE}."
+    return (
+        f"Your strength: {bits_and_time(bits, store.slots)}, for a thief who has the "
+        f"keystore and its device secret, as on a stolen laptop.{time}"
+    )
+
+
+def bits_and_time(bits: float, slots: Sequence[SlotInfo]) -> str:
+    if bits < 1:
+        return "0 bits, so count on no protection"
+    cheapest = min((slot.stretch for slot in slots), key=lambda s: s.memory_kib * s.iterations)
+    time = time_to_break(bits, memory_kib=cheapest.memory_kib, passes=cheapest.iterations)
+    return f"{int(bits)} bit{'s' * (bits >= 2)}, or {time} to break"
+
+
+def forgeries(slots: Sequence[SlotInfo]) -> str:
+    """The measured rate for each of the settings in use."""
+    sentences = []
+    for settings, figures in {_settings(slot): figures_for(slot) for slot in slots}.items():
+        if figures:
+            sentences.append(
+                f"At your settings ({settings}), {figures.forgers} of skilled forgeries of one "
+                "signature matched in a single try."
+            )
+        else:
+            sentences.append(f"No forgery rate was measured for your settings ({settings}).")
+    return " ".join(sentences)
+
+
+def thefts(own: Strength | None, store: LockedKeystore) -> dict[str, str]:
+    """What a thief can do, by what they have."""
+    slots, passphrase = store.slots, store.has_passphrase
+    return {
+        "the keystore alone": f"cannot open it: the device secret stands for {MAX_BITS:g} bits.",
+        "the keystore and the device secret": _unseen(own, slots, passphrase),
+        "both, and has seen you write": _seen(own, slots, passphrase),
+        "the recovery phrase": "gets every key at once, and with the keystore every stored secret.",
+    }
+
+
+def _unseen(own: Strength | None, slots: Sequence[SlotInfo], passphrase: bool) -> str:
+    start = f"can guess your writing{' and passphrase' * passphrase} without limit."
+    if own:
+        return (
+            f"{start} That is {bits_and_time(own.bits_if_both_stolen, slots)}, against your "
+            f"weakest slot, old copies included. {own.advice}"
+        )
+    known = [figures for slot in slots if (figures := figures_for(slot))]
+    if len(known) < len(slots):
+        return f"{start} What that costs was not measured for your settings."
+    worst = min(known, key=lambda figures: figures.low_bits)
+    return (
+        f"{start} These figures are for other people's signatures, not for you: the cheapest "
+        f"attack cost {worst.median_bits:g} bits for the median writer, and {worst.low_bits:g} or "
+        f"fewer for one writer in ten ({worst.source})."
+    )
+
+
+def _seen(own: Strength | None, slots: Sequence[SlotInfo], passphrase: bool) -> str:
+    start = f"can forge it without limit, so the handwriting counts as 0 bits. {forgeries(slots)}"
+    if not passphrase:
+        return f"{start} A passphrase would stand in their way: run 'biokey passphrase'."
+    if own and own.bits_if_seen >= 1:
+        rating = f"as you rated it, {bits_and_time(own.bits_if_seen, slots)}"
+    else:
+        rating = (
+            "you gave it no rating, so it counts as 0 bits" if own else "it counts as you rated it"
+        )
+    return f"{start} Only your passphrase stands in their way: {rating}."
+
+
+def paragraph(text: str, indent: int = 0) -> str:
+    margin = " " * indent
+    return fill(
+        text, WIDTH, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+    )
