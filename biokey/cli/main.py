@@ -42,6 +42,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "passphrase": ("rotate", "set, change or remove the passphrase"),
         "learning": ("slot", "show or set whether unlocks follow your hand"),
         "rotate": ("rotate", "replace the device secret, or move to a new root"),
+        "pair": ("pair", "put your keys on a second machine"),
         "guard": ("guard", "limit a thief's tries: run a guard, or move under one"),
     },
     "Ink": {

@@ -10,6 +10,7 @@ from __future__ import annotations
 import base64
 import os
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -53,6 +54,13 @@ class Parcel(Confidential):
             raise InvalidPairing(
                 f"the parcel is from the keystore {self.fingerprint}, and not from {fingerprint}"
             )
+
+
+class Merged(NamedTuple):
+    """The names of the secrets that a merge added, and of those that are a name's second value."""
+
+    added: list[str]
+    conflicts: list[str]
 
 
 class Pairing(Confidential):

@@ -136,6 +136,11 @@ class Unlocked(Confidential):
         return {name: Keys(root, contents.NOTHING) for name, root in roots.items()}
 
     @property
+    def fingerprint(self) -> str:
+        """The root's own. The store shows another only if it could not leave format 1."""
+        return format.fingerprint_of(self._state.root).hex()
+
+    @property
     def recovery_phrase(self) -> str:
         return phrase.encode(self._state.root)
 
@@ -195,12 +200,12 @@ class Unlocked(Confidential):
         self.store.refresh()
         return pairing.seal_parcel(recipient, Belongings.of(self._state))
 
-    def merge(self, parcel: pairing.Parcel) -> list[str]:
-        """Take in another machine's secrets and labels. Returns the names of the new secrets.
+    def merge(self, parcel: pairing.Parcel) -> pairing.Merged:
+        """Take in another machine's secrets and labels.
 
         Nothing is lost: where a name has two values, the other machine's gets a longer name.
         """
-        parcel.check(format.fingerprint_of(self._state.root).hex())
+        parcel.check(self.fingerprint)
         added: list[str] = []
 
         def change(state: State) -> State:
@@ -209,7 +214,7 @@ class Unlocked(Confidential):
             return merged
 
         self._update(change)
-        return added
+        return pairing.Merged(added, [n for n in added if n not in parcel.belongings.secrets])
 
     # Slots
 

@@ -26,7 +26,9 @@ def in_session(script, tmp_path, start="--unlock"):
 
 def test_the_secret_lives_in_the_keychain(cli, machine, tmp_path):
     need("dbus-run-session", "gnome-keyring-daemon", "secret-tool")
-    first = in_session(f"biokey enroll a? --phrase-file phrase; biokey derive k --ink a1; {STORED}", tmp_path)
+    first = in_session(
+        f"biokey enroll a? --phrase-file phrase; biokey derive k --ink a1; {STORED}", tmp_path
+    )
     derived, old = first.text.splitlines()
     assert "Device secret: the system's keychain" in first.err
     assert not any(old.split(":")[2].encode() in data for data in tree(tmp_path).values())
@@ -43,11 +45,16 @@ def test_the_secret_lives_in_the_keychain(cli, machine, tmp_path):
 
 def test_a_named_file_keeps_the_keychain_out_of_it(cli, tmp_path, device):
     need("dbus-run-session", "gnome-keyring-daemon", "secret-tool")
-    assert in_session(f"biokey enroll a? --phrase-file phrase; {STORED} || echo none", tmp_path).text == "none"
+    assert (
+        in_session(f"biokey enroll a? --phrase-file phrase; {STORED} || echo none", tmp_path).text
+        == "none"
+    )
     assert device.exists()
 
 
 def test_a_keychain_that_would_forget_is_passed_over(cli, machine, tmp_path):
     need("dbus-run-session", "gnome-keyring-daemon")
-    assert in_session("biokey enroll a? --phrase-file phrase", tmp_path, start="").status == 0  # No login keyring.
+    assert (
+        in_session("biokey enroll a? --phrase-file phrase", tmp_path, start="").status == 0
+    )  # No login keyring.
     assert "biokey-device/secret-" in cli("inspect").text

@@ -1,0 +1,151 @@
+"""`biokey pair`: the same keys on a second machine, without typing the recovery phrase."""
+
+import os
+import sys
+
+import click
+
+from biokey.cli import enrolling, options, streams, terminal
+from biokey.cli.access import Access, backup_notice, unlock_options
+from biokey.cli.enrolling import NewPassphrase, NewSlot
+from biokey.cli.terminal import say
+from biokey.errors import BiokeyError, InvalidArgument
+from biokey.keystore import pairing, waiting
+from biokey.keystore.errors import AlreadyExists
+from biokey.keystore.pairing import Parcel
+from biokey.keystore.places import locate
+from biokey.keystore.store import Keystore
+
+
+@options.group()
+def pair_command() -> None:
+    """Put your keys on a second machine, or carry later secrets across.
+
+    The new machine gets its own handwriting and device secret, with the same keys, labels and
+    stored secrets. Between machines that are paired already, the same steps merge their secrets.
+
+    \b
+    example:
+      new$ biokey pair request                    prints a one-time recipient
+      old$ biokey pair send RECIPIENT -o parcel   unlocks, and shows the fingerprint
+      new$ biokey pair accept parcel              compare the fingerprint, then enroll
+    """
+
+
+@pair_command.command("request")
+def request() -> None:
+    """On the machine that is to receive: print a one-time recipient."""
+    recipient = waiting.start().recipient
+    streams.echo(recipient)
+    say("On the machine that has your keys, run this, and bring the parcel here within a day:")
+    say(f"  biokey pair send {recipient} -o parcel")
+
+
+@pair_command.command("send")
+@click.argument("recipient", help="what 'biokey pair request' printed on the other machine")
+@options.output("the parcel's new file (default: standard output)")
+@unlock_options
+def send(access: Access, recipient: str, output: str | None, force: bool) -> None:
+    """On the machine that has the keys: encrypt them to the recipient.
+
+    Whoever made the recipient gets every key and stored secret. Use only one that you can see on
+    your own machine's screen.
+    """
+    pairing.parse_recipient(recipient)
+    if output in (None, "-") and sys.stdout.isatty():
+        raise InvalidArgument("a parcel would garble the terminal: name a file with -o")
+    streams.check_output(output or "-", force=force)
+    facts = [("Recipient", recipient), ("It gets", "every key and every stored secret")]
+    with access.unlock("Send your keys to another machine", facts) as unlocked:
+        streams.write_output(output, unlocked.export_to(recipient), force=force)
+        fingerprint = unlocked.fingerprint
+    access.done(f"The parcel is made. This keystore's fingerprint is {fingerprint}.")
+    say("On the other machine, run this, and check that it shows the same fingerprint:")
+    say("  biokey pair accept PARCEL")
+
+
+@pair_command.command("accept")
+@click.argument("file", type=options.INPUT, metavar="PARCEL", help="from 'biokey pair send'")
+@enrolling.new_slot_options
+@enrolling.new_passphrase_options("--new-passphrase-file")
+@unlock_options
+def accept(access: Access, file: str, new_slot: NewSlot, new_passphrase: NewPassphrase) -> None:
+    """On the machine that asked: make a keystore from the parcel, or merge it into this one.
+
+    A new keystore takes new handwriting, and the sender's fingerprint: compare it when asked, or
+    give it with --fingerprint. A merge takes an unlock.
+    """
+    data = streams.read_input(file, pairing.MAX_PARCEL, "a parcel")
+    waiter = waiting.resume(data)
+    parcel = waiter.open(data)
+    if access.fingerprint:
+        parcel.check(access.fingerprint)
+    try:
+        found = Keystore.check_join(parcel, access.keystore, device_secret=access.device_secret)
+    except AlreadyExists:
+        if not os.path.exists(locate(access.keystore, access.device_secret).keystore):
+            raise
+        _merge(access, parcel, new_slot)
+    else:
+        if not access.fingerprint:
+            _compare(parcel)
+        if found.had_passphrase and not _is_answered(access, new_passphrase):
+            raise InvalidArgument(
+                "the keystore here has a passphrase: give --passphrase-file, or --no-passphrase"
+            )
+        _join(access, parcel, new_slot, new_passphrase)
+        if found.replaces:
+            say("The other machine has moved to a new root, and now this one has too.")
+    waiting.finish(waiter)
+
+
+def _is_answered(access: Access, new: NewPassphrase) -> bool:
+    return bool(new.none or new.file or access.passphrase_file or terminal.can_ask())
+
+
+def _compare(parcel: Parcel) -> None:
+    """Anyone who saw the recipient could have made a parcel, with keys that they know."""
+    if not terminal.interactive():
+        raise InvalidArgument(
+            "give the fingerprint that the sending machine shows, with --fingerprint"
+        )
+    say(f"The parcel's fingerprint is {parcel.fingerprint}.")
+    if not terminal.confirm("Does the sending machine show exactly the same?"):
+        raise BiokeyError("cancelled: nothing was changed")
+
+
+def _join(access: Access, parcel: Parcel, new_slot: NewSlot, new: NewPassphrase) -> None:
+    with Keystore.join(
+        parcel,
+        new_slot.source(access, "Enroll your handwriting on this machine"),
+        access.keystore,
+        fingerprint=parcel.fingerprint,
+        device_secret=access.device_secret,
+        passphrase=new.read(access.passphrase_file),
+        passphrase_bits=new.bits,
+        slot=access.slot or "main",
+        **new_slot.settings,
+    ) as unlocked:
+        store = unlocked.store
+        access.done(
+            f"Paired, with{' a' if store.has_passphrase else 'out a'} passphrase. Every key is "
+            f"the same as on the other machine. Stored secrets: {len(store.secret_names)}."
+        )
+        enrolling.report_keystore(unlocked)
+        for notice in store.notices:
+            say(notice)
+
+
+def _merge(access: Access, parcel: Parcel, new_slot: NewSlot) -> None:
+    if new_slot.files:
+        raise InvalidArgument(
+            "this machine has the keys already, so nothing is enrolled: give one sample with --ink"
+        )
+    access.fingerprint = None  # It was the parcel's. The merge checks that the roots are one.
+    with access.unlock("Take in the other machine's secrets and labels") as unlocked:
+        merged = unlocked.merge(parcel)
+    access.done(f"Merged. New secrets: {len(merged.added)}.")
+    for name in merged.conflicts:
+        say(f"A secret has another value there, which is kept here as {name!r}.")
+    if merged.added:
+        backup_notice(access.store)
