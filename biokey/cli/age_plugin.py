@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from biokey.cli import pipes, streams, terminal
 from biokey.cli.access import Access
 from biokey.cli.encrypt import labels_to_try
+from biokey.cli.hints import explained
 from biokey.cli.main import INTERRUPTED, tune_process
 from biokey.cli.pubkey import obtain_public_key
 from biokey.errors import BiokeyError
@@ -41,7 +42,7 @@ def main() -> int:
         terminal.say(USAGE)
         return 2
     tune_process()
-    client = Client(sys.stdin.buffer, sys.stdout.buffer)
+    client = Client(sys.stdin.buffer, sys.stdout.buffer, explained)
     try:
         serve(arguments[0].partition("=")[2], client, _KeystoreKeys(client))
     except KeyboardInterrupt:  # Also how age ends a plugin that it is done with.

@@ -12,6 +12,7 @@ import click
 from biokey.cli import options, streams, terminal
 from biokey.cli.access import Access, unlock_options
 from biokey.cli.agent import ask_passphrase
+from biokey.cli.hints import explained
 from biokey.cli.pubkey import label_option, obtain_public_key
 from biokey.errors import BiokeyError
 from biokey.integrations import git, ssh, sshsig
@@ -94,7 +95,7 @@ def sign_for_git(arguments: list[str]) -> int:
             label = _label_of(given["-f"], access)
         except (BiokeyError, OSError) as cause:
             if status := git.run_ssh_keygen(arguments):
-                terminal.say(f"biokey left this to ssh-keygen, because {cause}")
+                terminal.say(f"biokey left this to ssh-keygen, because {explained(cause)}")
             return status
         _sign(access, label, given["-n"], files[0] if files else "-")
     return 0

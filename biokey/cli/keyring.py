@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
+from biokey.cli.hints import explained
 from biokey.errors import BiokeyError, MissingExtra
 from biokey.keystore.errors import NoKeystore
 
@@ -133,4 +134,4 @@ def _reporting(kind: type[errors.KeyringError]) -> Iterator[None]:
     except UnicodeError:
         raise kind("biokey: names and passwords must be valid Unicode text") from None
     except (BiokeyError, OSError) as error:
-        raise kind(f"biokey: {error}") from None
+        raise kind(f"biokey: {explained(error)}") from None

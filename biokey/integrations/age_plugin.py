@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import product
 from typing import BinaryIO, NamedTuple, Protocol
@@ -39,8 +39,11 @@ class WrappedKey(NamedTuple):
 class Client:
     """The age process at the other end of standard input and output."""
 
-    def __init__(self, source: BinaryIO, target: BinaryIO) -> None:
+    def __init__(
+        self, source: BinaryIO, target: BinaryIO, explain: Callable[[Exception], str] = str
+    ) -> None:
         self._source, self._target = source, target
+        self.explain = explain  # Words an error for age's user.
 
     def send(self, command: str, body: bytes = b"") -> None:
         text = _encode(body)
@@ -109,7 +112,7 @@ def _reported_as(client: Client, command: str) -> Iterator[None]:
     except ProtocolError:
         raise
     except (BiokeyError, OSError) as error:
-        client.ask(command, str(error).encode(errors="replace"))
+        client.ask(command, client.explain(error).encode(errors="replace"))
 
 
 def _wrap(
