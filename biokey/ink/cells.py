@@ -145,7 +145,7 @@ def states(cells: Sequence[str], name: str, role: str, fail: Fail) -> Floats:
 def _is_flag(codes: set[float]) -> bool:
     """Whether 0 is the air and the rest is contact: one other value, or odd sets of bits."""
     positive = min(codes) >= 0
-    return positive and ((0 in codes and len(codes) == 2) or all(c % 2 for c in codes - {0}))
+    return positive and (len(codes - {0}) == 1 or all(c % 2 for c in codes - {0}))
 
 
 def are_events(words: Collection[str]) -> bool:

@@ -17,6 +17,8 @@ from biokey.ink.recording import MILLISECONDS, Recording
 CHANNELS = ("x", "y", "t", "pressure", "azimuth", "altitude")
 _PEN_STATES = ("down", "event", "up", "button")  # Of several, the first of these is followed.
 _TIME_LIKE = re.compile(r"time|clock|tick|delta|duration|millis|(\b|_)(d?t|ms|secs?)(\b|_)", re.I)
+# These may hold only 0 and 1 in a short sample, and say nothing of whether the pen touches.
+_OTHER_SENSORS = re.compile("tilt|twist|rotation|width|height|size|radius|barrel|colou?r", re.I)
 
 
 def from_cells(
@@ -90,7 +92,7 @@ def _check_others(header: Header, table: Sequence[Sequence[str]], at: dict[str, 
             )
         if role == "not_writing" and distinct - cells.UNSET:
             raise InvalidInk(f"the column {name} marks points that are not writing: remove them")
-        if role or len(distinct) < 2:
+        if role or len(distinct) < 2 or _OTHER_SENSORS.search(name):
             continue
         if "t" not in at and _TIME_LIKE.search(name):
             raise InvalidInk(

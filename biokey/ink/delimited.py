@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from biokey.errors import InvalidInk
 from biokey.ink import columns
+from biokey.ink.cells import AIR, DOWN
 from biokey.ink.header import describe, role_of
 from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, plain_table
@@ -15,6 +18,7 @@ from biokey.ink.recording import Recording
 
 _SEPARATORS = ",;\t| "
 _HEADER_LINES = 8  # A header spans several lines where its quoted names hold line breaks.
+_PLAIN_ROLES = {*columns.CHANNELS, "stroke", "down"}  # Numbers in these are read in one call.
 _THREE_DIGITS = re.compile(r"\.\d{3}(?!\d)")
 
 
@@ -28,10 +32,12 @@ def parse(lines: Lines) -> Recording | None:
     check_count(len(rows))
     # Where commas are free to mark decimals, 1.234 may be a whole number: its column decides.
     doubtful = separator not in ", " and _THREE_DIGITS.search("\n".join(rows))
-    simple = rows and not header.others and set(header.positions) <= {*columns.CHANNELS, "stroke"}
+    simple = rows and not header.others and set(header.positions) <= _PLAIN_ROLES
     table = plain_table(rows, len(names), separator) if simple and not doubtful else None
-    if table is not None:
-        values = {role: table[:, at] for role, at in header.positions.items()}
+    values = {} if table is None else {role: table[:, at] for role, at in header.positions.items()}
+    if "down" in values:
+        values["state"] = values.pop("down")
+    if values and np.isin(values.get("state", AIR), (AIR, DOWN)).all():
         recording = columns.from_values(header, values)
     else:
         needed = max(header.positions.values()) + 1

@@ -53,7 +53,8 @@ _ROLE, _UNIT = (
 # Words of a remark that change nothing.
 _HARMLESS = re.compile(
     "in|from|the|is|positive|axis|origin|left|right|css|raw|dev|device|tablet|screen|canvas"
-    "|units?|counts?|horizontal|vertical|absolute|int|integer|float|bool|boolean|utc|epoch|unix"
+    "|units?|counts?|dots|lines|steps|himetric|horizontal|vertical|absolute"
+    "|int|integer|float|bool|boolean|utc|epoch|unix|since|start|boot"
 )
 _PLAIN_FLAG = re.compile(r"(0 1|1 0|true false|yes no|(1 down ?|0 up ?)+)?")
 # Browsers and Wacom's library give angles in radians, under these names.

@@ -9,7 +9,7 @@ from typing import IO, Literal, TypedDict, Unpack
 import numpy as np
 
 from biokey.errors import InvalidArgument, InvalidInk
-from biokey.ink import delimited, inkml, json_ink, tablet, unipen
+from biokey.ink import delimited, inkml, native, tablet, unipen
 from biokey.ink.limits import MAX_BYTES
 from biokey.ink.lines import Lines
 from biokey.ink.model import Ink
@@ -110,7 +110,7 @@ def _parse(data: bytes, svc_order: str) -> Recording:
             "and UTF-16 must be saved again as UTF-8"
         )
     if _JSON.match(text):
-        return json_ink.parse(text)
+        return native.parse(text)
     if text.lstrip().startswith("<"):
         return inkml.parse(text)
     if unipen.recognizes(text):

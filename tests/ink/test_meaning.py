@@ -79,6 +79,8 @@ SAME = {
     "y from the bottom": under('x [mm],"y [cm, from bottom]",t', -0.1),
     "y_up_px": under("x_px,y_up_px,t", -1),
     "inches": under("x (inches),y (millimetres),t", 25.4),
+    "the tablet's unit": under("x (dots),y (dots),t (ms since start)"),
+    "a tilt of 0 or 1": table("x,y,t,tiltX", [(x, y, t, t % 2) for *_, x, y, t in POINTS]),
     "ranges": under("x (0-1920),y (0-1080),t"),
     "a title on y": "# The Y axis points up\n" + under("x,y,t", -1),
     "a title on the origin": "Origin: bottom left\n" + under("x,y,t", -1),
