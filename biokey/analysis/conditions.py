@@ -22,6 +22,15 @@ def placed(ink: Ink, scale: float = 1.0, shift: tuple[float, float] = (0.0, 0.0)
     return Ink.from_strokes(strokes, ink.channels)
 
 
+def curved(ink: Ink, power: float = 1.0, scale: float = 1.0) -> Ink:
+    """With any pressure raised to a power, as a softer or firmer driver does, and scaled."""
+    if "pressure" not in ink.channels:
+        return ink
+    points = ink.points.copy()
+    points[:, ink.channels.index("pressure")] = scale * ink.channel("pressure").clip(0) ** power
+    return Ink.from_strokes(np.split(points, ink.starts[1:]), ink.channels)
+
+
 def resampled(ink: Ink, period_ms: float) -> Ink:
     """Each stroke at a fixed rate, and where the pen lifts."""
     return Ink.from_strokes([_resample(s, period_ms) for s in ink.strokes], ink.channels)
@@ -55,4 +64,7 @@ CONDITIONS: dict[str, Callable[[Ink], Ink]] = {
     "resampled at 60 Hz": partial(resampled, period_ms=1000 / 60),
     "resampled at 240 Hz": partial(resampled, period_ms=1000 / 240),
     "thinned by signature_pad": thinned,
+    "pressure scaled 0.001": partial(curved, scale=0.001),
+    "pressure to the power 0.5": partial(curved, power=0.5),
+    "pressure to the power 2": partial(curved, power=2.0),
 }

@@ -21,8 +21,9 @@ LIMIT = 2**20  # No real feature comes near this.
 # writing. At 1, all vectors would have one length, and an attacker could filter guesses by it.
 LEVELING = 0.85
 VARIANCES = 0.1, 1.6  # Bounds on a writer's own. Wider intervals would begin to admit strangers.
-# The most samples that a center stands for, so that it can follow a hand that changes over years.
-MEMORY = 16
+# The most samples that a center stands for. A hand drifts more between days than within one, so
+# a short memory serves better than the mean of all samples, and follows a hand through the years.
+MEMORY = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)

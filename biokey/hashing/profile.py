@@ -21,11 +21,8 @@ from biokey.hashing.assessment import Assessor
 from biokey.hashing.encoding import encode
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.population import Population
+from biokey.hashing.pressure import PRESSURE, has_pressure
 from biokey.ink.model import Ink
-
-PRESSURE = ("pressure",)
-# A mouse or a finger reports one pressure, or one more as it lands. A real sensor reports many.
-LEAST_PRESSURE_LEVELS = 8
 
 
 class FeatureSet(Protocol):
@@ -71,14 +68,6 @@ class Code(Protocol):
 
     def decode(self, matrix: IntervalMatrix, features: Ints, parity: bytes) -> Iterator[Ints]:
         """Hash vectors near a sample's that have this parity, likeliest first. Any may be wrong."""
-
-
-def has_pressure(ink: Ink) -> bool:
-    """Whether a sensor measured the ink's pressure. Devices without one report a constant."""
-    return (
-        "pressure" in ink.channels
-        and len(np.unique(ink.channel("pressure"))) >= LEAST_PRESSURE_LEVELS
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

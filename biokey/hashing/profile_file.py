@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from biokey.errors import InvalidProfile
 from biokey.hashing.biokey1.features import Biokey1Features
+from biokey.hashing.biokey2.features import MovementFeatures, PressureFeatures
 from biokey.hashing.encoding import MAX_SIZE, decode, encode
 from biokey.hashing.learned import CenteredIntervals, Layer
 from biokey.hashing.papers.code import ComponentCode
@@ -23,6 +24,8 @@ PARTS = (
     SoftCode,
     Population,
     Biokey1Features,
+    MovementFeatures,
+    PressureFeatures,
     PaperFeatures,
     MinMaxIntervals,
     ComponentCode,

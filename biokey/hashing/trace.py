@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ SHORTEST_LIFT_MS, LONGEST_LIFT_MS = 20.0, 400.0  # A pause for thought is not pa
 TINY = 1e-9
 
 Complexes = NDArray[np.complex128]
+Signal = TypeVar("Signal", Floats, Complexes)
 
 
 class Trace(NamedTuple):
@@ -26,6 +27,7 @@ class Trace(NamedTuple):
     movement: Complexes
     air: Floats  # The share of the step during which the pen is lifted.
     step_ms: float
+    clock: Floats  # When each of the ink's points falls in the trace, in milliseconds.
 
     @classmethod
     def of(cls, ink: Ink) -> Trace:
@@ -43,13 +45,18 @@ class Trace(NamedTuple):
         z = smoothed(np.interp(ticks, t, z), 2 * SMOOTHING)[::2]
         step = float(t[-1] / count)
         air = np.diff(np.interp(ticks[::2], t, lifts.cumsum())) / step
-        return cls((z[1:] + z[:-1]) / 2, np.diff(z), air.clip(0, 1), step)
+        return cls((z[1:] + z[:-1]) / 2, np.diff(z), air.clip(0, 1), step, t)
+
+    def at_steps(self, values: Floats) -> Floats:
+        """A channel of the ink, smoothed as its position is, in the middle of each step."""
+        ticks = np.linspace(0, self.clock[-1], 2 * len(self.air) + 1)
+        return smoothed(np.interp(ticks, self.clock, values), 2 * SMOOTHING)[1::2]
 
 
-def smoothed(values: Complexes, deviation: float) -> Complexes:
+def smoothed(values: Signal, deviation: float) -> Signal:
     """A Gaussian blur, with the first and last values held beyond the ends."""
     reach = int(3 * deviation + 0.5)
     kernel = np.exp(-((np.arange(-reach, reach + 1) / deviation) ** 2) / 2)
     padded = values.take(np.arange(-reach, len(values) + reach), mode="clip")
-    blurred: Complexes = np.convolve(padded, kernel / kernel.sum(), "valid")
+    blurred: Signal = np.convolve(padded, kernel / kernel.sum(), "valid")
     return blurred

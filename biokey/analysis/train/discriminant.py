@@ -4,22 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from biokey.analysis.train.examples import Class, Rows, importance
 from biokey.arrays import Floats
-from biokey.hashing.biokey1.description import SIZE
 
 RIDGE = 0.5  # Added to the within-writer scatter's diagonal, in units of its mean.
-FORGERY_WEIGHT = 8.0  # Of the forgeries' scatter about their targets, beside that between writers.
+FORGERY_WEIGHT = 12.0  # Of the forgeries' scatter about their targets, beside that between writers.
 SPLICE_WEIGHT = 3.0  # Likewise. Splices crowd together, where an attacker's guesses start.
 UNFORGED_SHARE = 0.3  # Of the scatters, from ink without forgeries.
 REAL_WEIGHT = 5.0
 
 
-def discriminants(classes: Sequence[Class], splices: Rows, count: int) -> tuple[Floats, Floats]:
-    """The mean description, and a column for each direction, the most telling first."""
+class Discriminants(NamedTuple):
+    center: Rows  # The mean description.
+    directions: Rows  # A column for each, the most telling first.
+
+    def __call__(self, rows: Rows) -> Rows:
+        return (rows - self.center) @ self.directions
+
+    def scaled(self, factor: float) -> Discriminants:
+        return self._replace(directions=self.directions * np.float32(factor))
+
+
+def discriminants(
+    classes: Sequence[Class], count: int, splices: Rows | None = None
+) -> Discriminants:
     means = np.array([c.genuine.mean(axis=0) for c in classes])
     weights = importance(classes, UNFORGED_SHARE, REAL_WEIGHT)
     center = weights @ means
@@ -32,14 +44,16 @@ def discriminants(classes: Sequence[Class], splices: Rows, count: int) -> tuple[
         for c, mean, weight in zip(classes, means, weights, strict=True)
         for part in [((mean - center)[None], weight), (c.forged - mean, FORGERY_WEIGHT * weight)]
     )
-    between += _scatter([(splices - splices.mean(axis=0), SPLICE_WEIGHT)])
-    within[np.diag_indices(SIZE)] += RIDGE * within.trace() / SIZE + 1e-12
+    if splices is not None:
+        between += _scatter([(splices - splices.mean(axis=0), SPLICE_WEIGHT)])
+    within[np.diag_indices_from(within)] += RIDGE * within.diagonal().mean() + 1e-12
     whitening = np.linalg.inv(np.linalg.cholesky(within)).T
     directions = (
         whitening @ np.linalg.eigh(whitening.T @ between @ whitening)[1][:, : -count - 1 : -1]
     )
     # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
-    return center, directions * np.sign(directions.sum(axis=0))
+    directions *= np.sign(directions.sum(axis=0))
+    return Discriminants(center.astype(np.float32), directions.astype(np.float32))
 
 
 def _tempered(residuals: Rows) -> Rows:
@@ -51,8 +65,8 @@ def _tempered(residuals: Rows) -> Rows:
 def _scatter(parts: Iterable[tuple[Rows, float]]) -> Floats:
     """The weighted sum of each part's mean outer product."""
     scaled = (rows * np.sqrt(weight / len(rows)) for rows, weight in parts if len(rows))
-    total = np.zeros((SIZE, SIZE))
+    total = np.zeros(())
     while batch := list(islice(scaled, 200)):
         rows = np.concatenate(batch, dtype=np.float32)
-        total += rows.T @ rows
+        total = total + (rows.T @ rows).astype(np.float64)
     return total

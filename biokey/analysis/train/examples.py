@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from biokey.analysis.conditions import resampled, thinned
+from biokey.analysis.conditions import curved, resampled, thinned
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.parallel import Runner
 from biokey.analysis.variations import flipped, slipped, spliced, varied
 from biokey.errors import InvalidInk
-from biokey.hashing.biokey1.description import SIZE, describe
+from biokey.hashing.biokey2.description import MOVEMENT_SIZE, PRESSURE_SIZE, describe
+from biokey.hashing.pressure import has_pressure
 from biokey.ink.model import Ink
 
 Rows: TypeAlias = NDArray[np.float32]
@@ -25,17 +26,22 @@ SPLICES = 6000
 LONGEST_MS = 15_000
 JITTER = 0.2
 SLIPPED = 0.15  # The share of flipped samples with a stroke out of place.
-THINNED, RESAMPLED = 0.08, 0.1  # The shares of flipped samples that imitate a coarse device.
+THINNED, RESAMPLED = 0.12, 0.1  # The shares of flipped samples that imitate a coarse device.
+CURVED = 0.25  # The deviation of the logarithm of the power to which their pressure is raised.
 
 
 class Class(NamedTuple):
-    """Descriptions of one writing under one flip."""
+    """Descriptions of one writing under one flip. Ink without pressure has zeros in its place."""
 
     writer: tuple[int, str]  # The corpus's index, and the writer's name in it.
     kind: str
     flip: int
     genuine: Rows
     forged: Rows
+    pressure: bool  # Whether every genuine sample has it.
+
+    def mapped(self, change: Callable[[Rows], Rows]) -> Class:
+        return self._replace(genuine=change(self.genuine), forged=change(self.forged))
 
 
 def classes(corpora: Sequence[Corpus], seed: int, runner: Runner) -> list[Class]:
@@ -67,7 +73,8 @@ def _describe_writing(task: tuple[int, Writing, int, tuple[int, ...]]) -> list[C
     index, writing, flips, seed = task
     rng = np.random.default_rng(seed)
     genuine, forged = writing.genuine[:MOST_SAMPLES], writing.forgeries[:MOST_SAMPLES]
-    found = [Class((index, writing.writer), writing.kind, 0, _rows(genuine), _rows(forged))]
+    writer, pressure = (index, writing.writer), all(map(has_pressure, genuine))
+    found = [Class(writer, writing.kind, 0, _rows(genuine), _rows(forged), pressure)]
     for flip in range(1, flips):
         inks = genuine, forged[flip % 2 :: 2] or forged
         made, faked = (_rows([_remade(ink, flip, rng) for ink in part]) for part in inks)
@@ -84,11 +91,12 @@ def _remade(ink: Ink, flip: int, rng: np.random.Generator) -> Ink:
             ink = thinned(ink)
         elif device < THINNED + RESAMPLED:
             ink = resampled(ink, 1000 / 60)
+        ink = curved(ink, np.exp(rng.normal(0, CURVED)))
         ink = varied(flipped(ink, bool(flip & 1), bool(flip & 2), bool(flip & 4)), rng, JITTER)
     except InvalidInk:  # Thinning can leave too little of a tiny sample, which then stays as it is.
         pass
     if flip & 8:
-        ink = Ink(ink.points[:, [1, 0, 2]], ink.starts, ink.channels[:3])
+        ink = Ink(ink.points[:, [1, 0, *range(2, len(ink.channels))]], ink.starts, ink.channels)
     return ink
 
 
@@ -105,7 +113,11 @@ def _describe_splices(task: tuple[list[Ink], tuple[int, ...]]) -> Rows:
 
 
 def _rows(inks: Sequence[Ink]) -> Rows:
-    return np.array([describe(ink) for ink in inks], np.float32).reshape(-1, SIZE)
+    rows = np.zeros((len(inks), MOVEMENT_SIZE + PRESSURE_SIZE), np.float32)
+    for row, ink in zip(rows, inks, strict=True):
+        description = describe(ink, pressure=has_pressure(ink))
+        row[: len(description)] = description
+    return rows
 
 
 def importance(
@@ -118,3 +130,11 @@ def importance(
         weights[group] *= share / weights[group].sum() if group.any() else 0
     normalized: NDArray[np.float64] = weights / weights.sum()
     return normalized
+
+
+def spread(found: Sequence[Class], project: Callable[[Rows], NDArray[Any]]) -> float:
+    """A usual writer's standard deviation after `project`: in signatures, if there are any."""
+    real = [c for c in found if not c.flip]
+    chosen = [c for c in real if len(c.forged)] or real
+    variances = [project(c.genuine).var(axis=0, ddof=1).mean() + 1e-12 for c in chosen]
+    return float(np.exp(np.log(variances).mean() / 2))

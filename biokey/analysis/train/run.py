@@ -11,27 +11,26 @@ import numpy as np
 from biokey.analysis.corpus import Corpus
 from biokey.analysis.parallel import SERIAL, Runner
 from biokey.analysis.train import examples
-from biokey.analysis.train.discriminant import discriminants
-from biokey.analysis.train.examples import Class, Rows, importance
+from biokey.analysis.train.examples import Class, Rows, importance, spread
 from biokey.analysis.train.mixture import fit_population
-from biokey.analysis.train.network import fit_network
+from biokey.analysis.train.network import Matching
+from biokey.analysis.train.projection import fit_projections
 from biokey.arrays import Floats
 from biokey.errors import InvalidArgument, InvalidCorpus
 from biokey.extractor.body import MAX_NAME
 from biokey.extractor.primitives import is_name
-from biokey.hashing.biokey1.features import Biokey1Features
-from biokey.hashing.learned import UNIT, CenteredIntervals, Layer, Projection
-from biokey.hashing.population import Population
+from biokey.hashing.biokey2.description import MOVEMENT_SIZE
+from biokey.hashing.biokey2.features import PressureFeatures
+from biokey.hashing.learned import CenteredIntervals, Projection
 from biokey.hashing.profile import Profile
 from biokey.hashing.soft_code import SoftCode
 
-DISCRIMINANTS = 288
-COMPONENTS = 160
-INTERVALS = CenteredIntervals(scale=5.95, power=0.25, strict=0.9)
-SYMBOLS, SPARE = 5, 1
-POOR_SAMPLE = 1.72  # The variance of a sample that is hard to decode, in a usual writer's.
+# The scales give an owner about 97% of single tries on SVC2004, with learning.
+INTERVALS = CenteredIntervals(scale=5.7, power=0.15, strict=0.92)
+PRESSURE_INTERVALS = replace(INTERVALS, scale=5.7)
+CODE = SoftCode(symbols=5, spare=1, shrink=53)
 MIN_SAMPLES = 4
-MIN_WRITERS = 4
+MIN_WRITERS = 4  # Also of writers with pressure, for the profile to have a variant that uses it.
 HELD_OUT = 4  # One writer in this many is left out of a trial fit, to measure overfitting.
 
 
@@ -39,6 +38,29 @@ def train(
     corpora: Sequence[Corpus], *, seed: int = 0, name: str = "custom", runner: Runner = SERIAL
 ) -> Profile:
     """A profile fitted to these corpora. The same corpora, in order, and seed give the same one."""
+    _check(corpora, seed, name)
+    classes = examples.classes(corpora, seed, runner)
+    splices = examples.splices(corpora, seed, runner)
+    projections = _calibrated(classes, splices, seed, runner)
+    rng = np.random.default_rng(seed)
+    crowd, weights = _crowd(classes, splices, rng)
+    names = tuple(corpus.name for corpus in corpora)
+    plain, *variants = (
+        Profile(
+            name,
+            projection,
+            PRESSURE_INTERVALS if isinstance(projection, PressureFeatures) else INTERVALS,
+            CODE,
+            MIN_SAMPLES,
+            fit_population(_project(projection, crowd), weights, rng),
+            names,
+        )
+        for projection in projections
+    )
+    return replace(plain, with_pressure=variants[0]) if variants else plain
+
+
+def _check(corpora: Sequence[Corpus], seed: int, name: str) -> None:
     if not is_name(name, MAX_NAME):
         raise InvalidArgument("a profile's name is 1 to 64 bytes of plain text")
     if seed < 0:
@@ -52,77 +74,54 @@ def train(
                 )
     if sum(len(corpus.writers) for corpus in corpora) < MIN_WRITERS:
         raise InvalidCorpus(f"training needs at least {MIN_WRITERS} writers, and dozens to be good")
-    classes = examples.classes(corpora, seed, runner)
-    splices = examples.splices(corpora, seed, runner)
-    projection = calibrated(classes, splices, seed, runner)
-    population = fit_population(*_crowd(projection, classes, splices), np.random.default_rng(seed))
-    names = tuple(corpus.name for corpus in corpora)
-    code = SoftCode(SYMBOLS, SPARE, _shrink(population))
-    return Profile(name, projection, INTERVALS, code, MIN_SAMPLES, population, names)
 
 
-def _shrink(population: Population) -> int:
-    """The share of a poor sample's power that is not noise, in 64ths: the least-squares factor."""
-    squares = population.means**2 + (population.factors**2).sum(axis=2)
-    power = float(population.shares @ squares.mean(axis=1)) / UNIT**2
-    return max(32, round(64 * (1 - POOR_SAMPLE / power)))
-
-
-def calibrated(classes: Sequence[Class], splices: Rows, seed: int, runner: Runner) -> Projection:
-    """A projection under which the samples of a writer it has not seen vary by about 1."""
-    writers = list(
-        dict.fromkeys(c.writer for c in sorted(classes, key=lambda c: not len(c.forged)))
+def _calibrated(
+    classes: Sequence[Class], splices: Rows, seed: int, runner: Runner
+) -> list[Projection]:
+    """Projections under which the samples of a writer they have not seen vary by about 1."""
+    # In this order, the held writers are a fair share of those with pressure and with forgeries.
+    ordered = sorted(classes, key=lambda c: (not c.pressure, not len(c.forged)))
+    held = set(list(dict.fromkeys(c.writer for c in ordered))[::HELD_OUT])
+    fit = partial(
+        fit_projections,
+        splices=splices,
+        matching=Matching(INTERVALS.power, CODE.shrink / 64),
+        seed=seed,
+        pressure=len({c.writer for c in classes if c.pressure}) >= MIN_WRITERS,
     )
-    held = set(writers[::HELD_OUT])
-    sets = classes, [c for c in classes if c.writer not in held]
-    full, trial = runner.map("fitting", partial(fit_projection, splices=splices, seed=seed), sets)
+    fits = runner.map("fitting", fit, [classes, [c for c in classes if c.writer not in held]])
     unseen = [c for c in classes if c.writer in held]
-    overfit = _spread(trial, unseen) / _spread(full, unseen)
-    return replace(full, gain=float(np.float32(1 / (_spread(full, classes) * overfit))))
+    calibrated = []
+    for full, trial in zip(*fits, strict=True):
+        overfit = _spread(trial, unseen) / _spread(full, unseen)
+        gain = float(np.float32(1 / (_spread(full, classes) * overfit)))
+        calibrated.append(replace(full, gain=gain))
+    return calibrated
 
 
-def fit_projection(classes: Sequence[Class], splices: Rows, seed: int) -> Projection:
-    rng = np.random.default_rng(seed)
-    center, directions = discriminants(classes, splices, DISCRIMINANTS)
-    directions /= _spread_of([c.genuine @ directions[:, :COMPONENTS] for c in classes], classes)
-    narrow = directions.astype(np.float32)
-    offset = (center @ directions).astype(np.float32)
-    reduced = [
-        c._replace(genuine=c.genuine @ narrow - offset, forged=c.forged @ narrow - offset)
-        for c in classes
-    ]
-    first, first_bias, second, second_bias = fit_network(reduced, COMPONENTS, INTERVALS.power, rng)
-
-    # A random rotation gives every component the same noise, which suits intervals of one width.
-    turn = np.eye(DISCRIMINANTS)
-    rotation = np.linalg.qr(rng.normal(size=(COMPONENTS, COMPONENTS)))[0]
-    turn[:COMPONENTS, :COMPONENTS] = rotation
-    linear = Layer.rounded(directions @ turn, np.zeros(DISCRIMINANTS))
-    return Biokey1Features(
-        replace(linear, biases=-linear(center).astype(np.float32)),
-        Layer.rounded(turn.T @ first, first_bias.astype(np.float64)),
-        Layer.rounded(second @ rotation, second_bias @ rotation),
-        1.0,
-    )
+def _project(projection: Projection, rows: Rows) -> Floats:
+    return projection.project(rows[:, : projection.inputs].astype(np.float64))
 
 
 def _spread(projection: Projection, classes: Sequence[Class]) -> float:
-    real = [c for c in classes if not c.flip]
-    return _spread_of([projection.project(c.genuine.astype(np.float64)) for c in real], real)
-
-
-def _spread_of(points: Sequence[Floats], classes: Sequence[Class]) -> float:
-    """The geometric mean of the classes' standard deviations, by their importance."""
-    variances = [rows.var(axis=0, ddof=1).mean() + 1e-12 for rows in points]
-    return float(np.exp(importance(classes, 1e-6, 1e6) @ np.log(variances) / 2))
+    able = [c for c in classes if c.pressure or not isinstance(projection, PressureFeatures)]
+    return spread(able, partial(_project, projection))
 
 
 def _crowd(
-    projection: Projection, classes: Sequence[Class], splices: Rows
-) -> tuple[Floats, Floats]:
-    """Points that stand for everyone's writing, and a weight for each."""
-    parts = [c.genuine[:: 4 if c.flip else 1] for c in classes if c.flip < 8] + [splices]
-    shares = [*importance([c for c in classes if c.flip < 8], 0.35, 3.0), 2.0]
-    weights = [np.full(len(p), share / len(p)) for p, share in zip(parts, shares, strict=True)]
-    points = [projection.project(part.astype(np.float64)) for part in parts]
-    return np.concatenate(points), np.concatenate(weights)
+    classes: Sequence[Class], splices: Rows, rng: np.random.Generator
+) -> tuple[Rows, Floats]:
+    """Descriptions that stand for everyone's writing, and a weight for each."""
+    upright = [c for c in classes if c.flip < 8]
+    parts = [c.genuine[:: 4 if c.flip else 1] for c in upright] + [splices]
+    shares = [*importance(upright, 0.35, 3.0), 2.0]
+    weights = np.repeat(np.divide(shares, [len(p) for p in parts]), [len(p) for p in parts])
+    crowd = np.concatenate(parts)
+    # Ink without pressure borrows another's, or a model with pressure would know few shapes.
+    pressure = crowd[:, MOVEMENT_SIZE:]
+    own = pressure.any(axis=1)
+    if own.any():
+        chances = weights[own] / weights[own].sum()
+        pressure[~own] = rng.choice(pressure[own], np.count_nonzero(~own), p=chances)
+    return crowd, weights

@@ -1,0 +1,1 @@
+"""The default profile. Keys depend on its description and its file, so neither changes."""

@@ -1,0 +1,41 @@
+"""Whether a sensor measured the ink's pressure. Devices without one still report something."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from biokey.errors import InvalidInk
+from biokey.ink.model import Ink
+
+PRESSURE = ("pressure",)
+# A mouse or a finger reports one pressure, or a few, or one that barely varies. A pen reports
+# dozens, whose standard deviation is 7% to 30% of the greatest.
+LEVELS_TO_ENROLL, SWING_TO_ENROLL = 8, 0.04
+# An unlock asks for less, so that a pen which only just passed at enrollment is not turned away.
+LEVELS_TO_UNLOCK, SWING_TO_UNLOCK = 4, 0.02
+
+
+def has_pressure(ink: Ink) -> bool:
+    """Whether an enrollment can rely on this sample's pressure."""
+    return _varies(ink, LEVELS_TO_ENROLL, SWING_TO_ENROLL)
+
+
+def require_pressure(ink: Ink) -> None:
+    """Raise `InvalidInk` if the sample cannot be compared with an enrollment's pressure."""
+    if not _varies(ink, LEVELS_TO_UNLOCK, SWING_TO_UNLOCK):
+        lack = (
+            "pressure that hardly varies" if "pressure" in ink.channels else "no pressure channel"
+        )
+        raise InvalidInk(
+            f"the handwriting was enrolled with pen pressure, and this ink has {lack}: "
+            "write with a pen that senses pressure"
+        )
+
+
+def _varies(ink: Ink, levels: int, swing: float) -> bool:
+    if "pressure" not in ink.channels:
+        return False
+    pressure = ink.channel("pressure")
+    pressed = np.sort(pressure[pressure > 0])  # Many devices report 0 as they land and lift.
+    distinct = 1 + np.count_nonzero(np.diff(pressed))
+    return bool(distinct >= levels and (pressed / pressed[-1]).std() >= swing)
