@@ -64,6 +64,8 @@ CONDITIONS: dict[str, Callable[[Ink], Ink]] = {
     "resampled at 60 Hz": partial(resampled, period_ms=1000 / 60),
     "resampled at 240 Hz": partial(resampled, period_ms=1000 / 240),
     "thinned by signature_pad": thinned,
+}
+PRESSURE_CONDITIONS: dict[str, Callable[[Ink], Ink]] = {
     "pressure scaled 0.001": partial(curved, scale=0.001),
     "pressure to the power 0.5": partial(curved, power=0.5),
     "pressure to the power 2": partial(curved, power=2.0),

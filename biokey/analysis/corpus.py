@@ -5,7 +5,8 @@ Layouts, in any letter case:
 - SVC2004: `U<writer>S<n>.TXT` or `USER<writer>_<n>.txt`. Numbers above 20 are skilled forgeries.
 - SigComp2009: `NFI-<hand><n><target>.hwr`. It is a forgery unless hand and target are the same.
 - `<writer>/<kind>/<sample>` or `<writer>/<sample>`, in any format that `read_ink` reads, with
-  skilled forgeries in a folder named `forgeries` beside the samples.
+  skilled forgeries in a folder named `forgeries` beside the samples. In a folder
+  named `mmg-plus`, samples numbered above 5 are of the later sitting.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from biokey.ink.read import ReadOptions, read_ink
 SIGNATURE = "signature"  # The kind of writing, where a layout names none.
 SVC_GENUINE = 20
 SVC_FIRST_SITTING = 10
+MMG_PLUS_FIRST_SITTING = 5
 
 _SVC = re.compile(r"(?:U(\d+)S|USER(\d+)_)(\d+)\.txt", re.IGNORECASE)
 _SIGCOMP = re.compile(r"NFI-(\d{3})\d{2}(\d{3})\.hwr", re.IGNORECASE)
@@ -134,7 +136,9 @@ def _place(root: Path, file: Path) -> _Place:
             f"{file} fits no corpus layout: expected WRITER/KIND/SAMPLE, WRITER/SAMPLE, "
             "or the file names of SVC2004 or SigComp2009"
         )
-    return _Place(folders[0], folders[1] if len(folders) == 2 else SIGNATURE, forged)
+    two_days = root.resolve().name.lower().startswith("mmg-plus") and file.stem.isdecimal()
+    later = two_days and int(file.stem) > MMG_PLUS_FIRST_SITTING
+    return _Place(folders[0], folders[1] if len(folders) == 2 else SIGNATURE, forged, later)
 
 
 def _read(options: ReadOptions, files: list[Path]) -> list[Ink]:

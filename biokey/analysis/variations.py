@@ -12,6 +12,7 @@ from biokey.ink.model import Ink
 # A hand takes about this long to turn the pen through one radian, and to move between strokes.
 MS_PER_RADIAN = 35.0
 PAUSE_MS = 150.0
+PRESSURE_LAG_MS = 40.0  # How long the pressure takes to follow the movement.
 _PICTURE_STEP = 0.06  # Between points, in standard deviations of the ink's height.
 
 
@@ -118,3 +119,21 @@ def from_picture(ink: Ink) -> Ink:
         strokes.append(np.column_stack([path.real, path.imag, t, np.tile(rest, (count, 1))]))
         clock = t[-1] + PAUSE_MS
     return Ink.from_strokes(strokes, ink.channels)
+
+
+def without_pressure(ink: Ink) -> Ink:
+    kept = [i for i, name in enumerate(ink.channels) if name != "pressure"]
+    return Ink(ink.points[:, kept], ink.starts, tuple(ink.channels[i] for i in kept))
+
+
+def with_usual_pressure(ink: Ink) -> Ink:
+    """Pressed as most hands press: harder on downstrokes, and lightly at each stroke's ends."""
+    plain, pressures = without_pressure(ink), []
+    for stroke in plain.strokes:
+        t, moves = stroke[:, 2], np.diff(stroke[:, :2], axis=0, prepend=stroke[:1, :2])
+        downward = moves[:, 1] / (np.hypot(*moves.T) + 1e-9)
+        lagging = np.interp(t - PRESSURE_LAG_MS, t, downward)
+        landed = np.tanh((np.minimum(t - t[0], t[-1] - t) + 10) / PRESSURE_LAG_MS)
+        pressures.append(landed * (0.6 + 0.1 * lagging + 0.1 * t / plain.points[-1, 2]))
+    points = np.column_stack([plain.points, np.concatenate(pressures)])
+    return Ink(points, plain.starts, (*plain.channels, "pressure"))

@@ -25,6 +25,9 @@ protocol_options = options.stack(
     ),
     click.option("--strict", is_flag=True, help="enroll with the strict setting"),
     click.option("--later", is_flag=True, help="take half of the samples from the later sitting"),
+    click.option(
+        "--no-pressure", "pressure", flag_value=False, default=True, help="ignore pen pressure"
+    ),
     click.option("--min-bits", type=float, metavar="B", help="refuse below B bits; 0 refuses none"),
     click.option(
         "--writings", type=POSITIVE, default=1, metavar="N", help="kinds of writing in each key"
@@ -49,6 +52,7 @@ protocol_options = options.stack(
 
 @options.command()
 @protocol_options
+@click.option("--no-learn", "learn", flag_value=False, default=True, help="turn learning off")
 @click.option("--curve", is_flag=True, help="repeat with narrower and wider intervals")
 @click.option(
     "--impostors",

@@ -120,6 +120,11 @@ class Profile:
         """The profile as its file holds it, whichever channels are in use."""
         return self._outer or self
 
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The channels, beyond x, y and time, that these parts were chosen for by `using`."""
+        return PRESSURE if self._outer else ()
+
     @cached_property
     def digest(self) -> bytes:
         """SHA-256 of the profile's file, by which helper data names it."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.parallel import Runner
+from biokey.analysis.variations import with_usual_pressure, without_pressure
 from biokey.arrays import Ints
 from biokey.errors import InvalidArgument, InvalidCorpus, InvalidInk
 from biokey.extractor.body import MAX_WRITINGS, Helper
@@ -17,6 +18,7 @@ from biokey.extractor.enrollment import MAX_SAMPLES, enroll
 from biokey.extractor.helper import open_helper
 from biokey.extractor.opened import Enrollment
 from biokey.extractor.stretch import Stretch
+from biokey.hashing.pressure import has_pressure
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import ProfileLike, load_profile
 from biokey.ink.model import Ink
@@ -35,6 +37,8 @@ class Protocol:
     require: int | None = None  # How many of them unlock. By default, all.
     writers: int | None = None  # Enroll only the first so many.
     min_bits: float | None = None
+    pressure: bool = True  # Enroll with pressure where the profile and the ink have it.
+    learn: bool = True  # Move the grid after each of the owner's tries that matches.
 
     def split(self, writing: Writing) -> tuple[list[int], list[int]]:
         """The indexes of the genuine samples to enroll, and of those to try."""
@@ -44,17 +48,24 @@ class Protocol:
         enrolled = [*range(early), *range(start, start + moved)]
         return enrolled, [n for n in range(len(writing.genuine)) if n not in enrolled]
 
+    def enrolled(self, writing: Writing) -> list[Ink]:
+        return [writing.genuine[n] for n in self.split(writing)[0]]
+
+    def spills(self, writing: Writing) -> bool:
+        """Whether an enrollment that is meant to be of the first sitting reaches into the later."""
+        return not self.later and writing.later is not None and writing.later < self.samples
+
     def usable(self, writing: Writing) -> bool:
         enrolled, tried = self.split(writing)
         return bool(tried) and enrolled[-1] < len(writing.genuine)
 
     def enroll(self, writings: Sequence[Writing], profile: Profile) -> tuple[Enrollment, Helper]:
         """A real enrollment, with the cheapest Argon2id. Raises `WeakEnrollment` as it would."""
+        samples = [self.enrolled(writing) for writing in writings]
+        if profile.with_pressure:  # This is its variant without pressure, which the ink must match.
+            samples = [[without_pressure(ink) for ink in inks] for inks in samples]
         enrollment = enroll(
-            {
-                f"writing {number}": [writing.genuine[n] for n in self.split(writing)[0]]
-                for number, writing in enumerate(writings, 1)
-            },
+            {f"writing {number}": inks for number, inks in enumerate(samples, 1)},
             device_secret=DEVICE_SECRET,
             profile=profile,
             # A profile without a population model refuses everything, which would measure nothing.
@@ -75,7 +86,7 @@ class CrossValidation:
 
 
 class Fold(NamedTuple):
-    profile: Profile
+    profile: Profile  # For the channels that these writers enroll with.
     tested: list[str]  # The writers to enroll.
     trained: frozenset[str]  # The corpus's writers that were in the fold's training set.
 
@@ -113,11 +124,23 @@ class Plan:
             )
 
     def folds(self, runner: Runner) -> Iterator[Fold]:
+        """Each profile, with the writers to enroll under it. Pens with pressure come apart."""
+        for fold in self._trained(runner):
+            by_channels: dict[tuple[str, ...], list[str]] = {}
+            for writer in fold.tested:
+                own = [w for w in self.writings if w.writer == writer]
+                inks = [ink for writing in own for ink in self.protocol.enrolled(writing)]
+                channels = fold.profile.channels_of(inks) if self.protocol.pressure else ()
+                by_channels.setdefault(channels, []).append(writer)
+            for channels, writers in by_channels.items():
+                yield Fold(fold.profile.using(channels), writers, fold.trained)
+
+    def _trained(self, runner: Runner) -> Iterator[Fold]:
         source = self._source
         if not isinstance(source, CrossValidation):
             yield Fold(source, self.tested, frozenset())
             return
-        from biokey.analysis.train import train
+        from biokey.analysis.train import train  # It needs an extra.
 
         if not 2 <= source.folds <= len(self.corpus.writers):
             raise InvalidArgument(f"folds are 2 to {len(self.corpus.writers)}, the writers' number")
@@ -166,6 +189,11 @@ class Plan:
                 notes.append(f"{profile} is refused by default, so it is enrolled with min_bits=0.")
         if name.lower().startswith("digilets"):
             notes.append(f"{name} is semi-synthetic: real characters, joined by a program.")
+        if spilled := sum(map(self.protocol.spills, self.writings)):
+            notes.append(
+                f"The first sitting of {spilled} writings is too short to enroll from alone, "
+                "so they count for neither sitting."
+            )
         if self._short:
             names = ", ".join(f"{writing.writer}/{writing.kind}" for writing in self._short)
             notes.append(f"Left out, with too few samples to enroll and try: {names}.")
@@ -215,5 +243,8 @@ def measure(profile: Profile, writing: Writing) -> Measured:
 
 
 def extract(profile: Profile, inks: Sequence[Ink]) -> Ints:
+    """A row for each ink. An attacker whose ink lacks the pressure that is needed makes one up."""
+    if profile.channels:
+        inks = [ink if has_pressure(ink) else with_usual_pressure(ink) for ink in inks]
     rows = [profile.features.extract(ink) for ink in inks]
     return np.array(rows, np.int64).reshape(len(inks), len(profile.features.names))

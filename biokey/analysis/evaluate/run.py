@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from biokey.analysis.conditions import CONDITIONS
+from biokey.analysis.conditions import CONDITIONS, PRESSURE_CONDITIONS
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.evaluate.protocol import (
     CrossValidation,
@@ -64,12 +64,15 @@ def evaluate(
     main = outcomes[1.0]
     details = [*_DETAILS, *["other_writers_not_trained_on"] * isinstance(profile, CrossValidation)]
     devices = sorted({_device(outcome.writer) for outcome in main} - {""})
+    pressed = {outcome.writer for outcome in main if outcome.channels}
+    conditions = [*CONDITIONS, *(PRESSURE_CONDITIONS if pressed else ())]
     return {
         **plan.describe(),
+        "writers_with_pressure": len(pressed),
         **_summary(main),
         **{name: _rate(main, name) for name in details},
         "wrong_keys": sum(outcome.wrong_keys for each in outcomes.values() for outcome in each),
-        "conditions": {name: _rate(main, name) for name in CONDITIONS},
+        "conditions": {name: _rate(main, name) for name in conditions},
         "kinds": {k: _summary([o for o in main if o.kinds == k]) for k in plan.keys},
         "devices": {d: _summary([o for o in main if _device(o.writer) == d]) for d in devices},
         "curve": [{"width": width, **_summary(outcomes[width])} for width in sorted(widths)],
@@ -83,7 +86,11 @@ def _widened(profile: Profile, factor: float) -> Profile:
     if not isinstance(profile.intervals, CenteredIntervals):
         raise InvalidArgument(f"the profile {profile.name} has no single width to vary")
     intervals = replace(profile.intervals, scale=profile.intervals.scale * factor)
-    return replace(profile, intervals=intervals)
+    # The other variant is left out, unless the ink is to select it.
+    widened = replace(profile, intervals=intervals, with_pressure=None)
+    if profile.channels:
+        return replace(profile.whole, with_pressure=widened).using(profile.channels)
+    return widened
 
 
 def _trials(
@@ -123,8 +130,10 @@ def _det(outcomes: Sequence[Outcome]) -> dict[str, dict[str, list[float]]]:
     """The errors of a threshold on the distance from the enrolled centers, at each owner's step."""
 
     def accepted(name: str) -> Any:
-        return np.sum([o.distances[name] for o in outcomes if o.distances], axis=0).cumsum()
+        return np.sum([o.distances[name] for o in outcomes if name in o.distances], axis=0).cumsum()
 
+    if not any(outcome.distances for outcome in outcomes):
+        return {}
     owner, curves = accepted("one_try"), {}
     steps = np.flatnonzero(np.diff(owner, prepend=0))
     for name in ("other_writers", "skilled_forgers"):

@@ -7,7 +7,8 @@ from typing import Any
 
 from biokey.analysis.evaluate.run import MAIN_RATES
 from biokey.analysis.rates import RATE_HEADER, rate_cell, rate_cells
-from biokey.analysis.report.page import Table, page, paragraph, printable
+from biokey.analysis.report import charts
+from biokey.analysis.report.page import Table, page, paragraph, printable, terms
 
 _LABELS = {
     "one_try": "Owner, one try",
@@ -21,6 +22,19 @@ _LABELS = {
     "refused_for_one_sample": "Refused for one odd or repeated sample",
 }
 _SHORT = ("refused", "one try", "three tries", "other writers", "skilled forgers")
+_GOOD = "Higher is better for the owner. Lower is better for everyone else, and for refusals."
+_TERMS = {
+    "Enrollment": "Making a key from a writer's first samples. Weak writing is refused.",
+    "Owner": "The enrolled writer, who tries each remaining sample in the order written.",
+    "Three tries": "Groups of three of the owner's tries in a row, of which at least one opened.",
+    "Sitting": "Samples written on one occasion. A hand drifts from one to the next.",
+    "Other writers": "People who try their own writing, and have not seen the owner's.",
+    "Skilled forgers": "People who saw the owner's writing and practised it.",
+    "Learning": "Each of the owner's tries that opens moves the stored intervals toward it.",
+    "Interval width": "How far a measurement of the ink may stray and still give the same key.",
+    "95% interval": "The range in which the rate for new writers is likely to lie.",
+    "Bits": "The claimed strength. Each bit doubles the guesses that an attacker needs.",
+}
 
 
 def preamble(results: Mapping[str, Any]) -> list[str]:
@@ -33,6 +47,8 @@ def preamble(results: Mapping[str, Any]) -> list[str]:
         parts.append(f"{protocol['require'] or writings} of {writings} writings required")
     if protocol["strict"]:
         parts.append("strict")
+    if not protocol["pressure"]:
+        parts.append("pressure ignored")
     if protocol["min_bits"] is not None:
         parts.append(f"min_bits={protocol['min_bits']:g}")
     first = f"{results['corpus']}, profile {results['profile']}: {', '.join(parts)}."
@@ -40,7 +56,12 @@ def preamble(results: Mapping[str, Any]) -> list[str]:
 
 
 def _sentences(results: Mapping[str, Any]) -> list[str]:
-    lines = [*preamble(results), f"Wrong keys returned: {results['wrong_keys']}."]
+    learning = "on" if results["protocol"]["learn"] else "off"
+    lines = [
+        *preamble(results),
+        f"Learning is {learning}. Writers with pressure: {results['writers_with_pressure']}.",
+        f"Wrong keys returned: {results['wrong_keys']}.",
+    ]
     if claims := results["handwriting_bits"]:
         lines.append(
             f"Claimed handwriting_bits: median {claims['median']}, 10th percentile {claims['p10']}."
@@ -56,11 +77,12 @@ def _tables(results: Mapping[str, Any]) -> list[Table]:
     ]
     changed = {"as recorded": results["one_try"], **results["conditions"]}
     tables = [
-        Table("Who gets the key", ["", *RATE_HEADER], main),
+        Table("Who gets the key", ["", *RATE_HEADER], main, _GOOD),
         Table(
             "Owner, one try, with the ink changed",
             ["", *RATE_HEADER],
             [[name, *rate_cells(observed)] for name, observed in changed.items()],
+            "The same tries, as another device would record them. Each should be near the first.",
         ),
     ]
     groups = {
@@ -86,7 +108,7 @@ def _breakdown(caption: str, groups: Mapping[str, Any]) -> Table:
         ]
         for label, g in groups.items()
     ]
-    return Table(caption, ["", *columns.values(), "median bits"], rows)
+    return Table(caption, ["", *columns.values(), "median bits"], rows, _GOOD)
 
 
 def plain(sentences: Iterable[str], tables: Iterable[Table]) -> str:
@@ -98,8 +120,6 @@ def as_text(results: Mapping[str, Any]) -> str:
 
 
 def as_page(results: Mapping[str, Any]) -> str:
-    from biokey.analysis.report import charts
-
     def percentages(groups: Any, name: str) -> list[float]:
         return [100 * (group[name]["rate"] or 0) for group in groups]
 
@@ -110,9 +130,12 @@ def as_page(results: Mapping[str, Any]) -> str:
     names = [name for name in MAIN_RATES if results[name]["of"]]
     if len(kinds := results["kinds"]) > 1:
         series = {_LABELS[name]: percentages(kinds.values(), name) for name in names}
-        blocks.append(charts.bars("By kind of writing", list(kinds), series, "rate (%)"))
+        blocks.append(
+            charts.bars("By kind of writing", list(kinds), series, "rate (%)", reading=_GOOD)
+        )
     if curve := results["curve"]:
         widths = [point["width"] for point in curve]
         lines = {_LABELS[name]: (widths, percentages(curve, name)) for name in names}
-        blocks.append(charts.lines("Through the decoder", lines, "interval width", "rate (%)"))
-    return page(f"Evaluation on {results['corpus']}", blocks)
+        axes = "interval width, as a multiple of the profile's", "rate (%)"
+        blocks.append(charts.lines("Through the decoder", lines, *axes, reading=_GOOD))
+    return page(f"Evaluation on {results['corpus']}", [*blocks, terms(_TERMS)])
