@@ -16,13 +16,14 @@ ProfileLike: TypeAlias = Profile | str | os.PathLike[str] | None
 # Helper data names its profile by the digest of its file. So a released file never changes, and
 # never leaves this table, whichever profile is the default.
 FILES = {
+    "biokey2": "biokey2/biokey2.profile",
     "biokey1": "biokey1/biokey1.profile",
     "vielhauer2004": "papers/vielhauer2004.profile",
     "vielhauer2004-table7": "papers/vielhauer2004-table7.profile",
     "scheidat2008": "papers/scheidat2008.profile",
 }
 BUILT_IN = tuple(FILES)
-DEFAULT = "biokey1"  # For new enrollments alone.
+DEFAULT = "biokey2"  # For new enrollments alone.
 
 
 def load_profile(profile: ProfileLike = None) -> Profile:
