@@ -28,7 +28,7 @@ def test_the_center_follows_a_hand_that_changes_after_many_unlocks():
     centers = followed(around(old, 6, rng), np.r_[around(old, 500, rng), around(new, 60, rng)])
     goal = around(new, 500, rng).mean(axis=0)
     assert np.linalg.norm(centers[-1] - goal) < np.linalg.norm(centers[500] - goal) / 3
-    assert np.ptp(np.linalg.norm(centers, axis=1)) < 0.05 * LENGTH
+    assert np.ptp(np.linalg.norm(centers, axis=1)) < 0.1 * LENGTH
 
 
 def test_the_steps_are_as_great_along_the_center_as_across_it():

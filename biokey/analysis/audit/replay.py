@@ -8,6 +8,7 @@ from math import log2
 import numpy as np
 
 from biokey.analysis.audit.target import Target
+from biokey.analysis.evaluate.protocol import extract
 from biokey.analysis.variations import varied
 from biokey.arrays import Ints
 from biokey.errors import InvalidInk
@@ -35,7 +36,7 @@ def climb(target: Target, starts: Sequence[Ink], rng: np.random.Generator) -> fl
     """
 
     def judge(ink: Ink) -> tuple[float, list[Ints]]:
-        features = target.profile.features.extract(ink)
+        (features,) = extract(target.profile, [ink])
         found = target.candidates(features)
         by_parity = target.matrix.misfit(features, found[0]) if found else 1.0
         return by_parity - float(target.matrix.centrality(features)) / 2, found
