@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import click
@@ -114,7 +115,8 @@ def _run(argv: list[str]) -> int:
 
 
 def _fail(message: str, status: int = 2) -> int:
-    terminal.say(f"biokey: {terminal.printable(message, keep='')}")
+    with suppress(OSError):  # Standard error may be what has failed. The status still tells.
+        terminal.say(f"biokey: {terminal.printable(message, keep='')}")
     return status
 
 

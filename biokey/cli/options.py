@@ -25,6 +25,8 @@ class FileName(click.ParamType[str]):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         if value == "":
             self.fail("the name is empty", param, ctx)
+        if value == "-" and self.role == "place":
+            self.fail("it must be a file, not a standard stream", param, ctx)
         return str(value)
 
     def shell_complete(
@@ -47,7 +49,13 @@ class Command(click.Command):
     """A command that refuses doubtful options and unsafe outputs before it does anything."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, args if ctx.resilient_parsing else self._spelled(ctx, args))
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        ctx.allow_extra_args = True
+        # Click would repeat them, and they may be a secret or a phrase given in the wrong place.
+        if extra := super().parse_args(ctx, self._spelled(ctx, args)):
+            ctx.fail(f"too many arguments: {len(extra)} more than the command takes")
+        return []
 
     def _spelled(self, ctx: click.Context, args: list[str]) -> list[str]:
         """The words as click takes them, with each option's value checked and set beside it."""

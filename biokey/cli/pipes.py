@@ -11,6 +11,9 @@ import select
 import sys
 from typing import Any
 
+# The age library asks for little at a time, and each system call counts in a large file.
+BUFFER = 2**17
+
 
 class WholeStream(io.RawIOBase):
     """One of the process's file descriptors. It waits where the system says "try again"."""
@@ -80,6 +83,8 @@ def mend_standard_streams() -> None:
             stream.flush()
         # Without standard error, messages are dropped and the exit status still tells.
         whole: Any = WholeStream(descriptor, name, is_open=bool(stream) or attribute == "stderr")
+        if attribute == "stdin":
+            whole = io.BufferedReader(whole, BUFFER)
         encoding = stream.encoding if stream else "utf-8"
         mended = io.TextIOWrapper(whole, encoding, "backslashreplace", write_through=True)
         setattr(sys, attribute, mended)

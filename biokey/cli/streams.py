@@ -20,14 +20,12 @@ import click
 from mnemonic import Mnemonic
 
 from biokey import files
-from biokey.cli import terminal
+from biokey.cli import pipes, terminal
 from biokey.errors import InvalidArgument
 from biokey.keystore import places
 
 STANDARD_INPUT = ("-", "/dev/stdin")
 MAX_PASSPHRASE = 4096  # Bytes.
-# The age library asks for little at a time, and each system call counts in a large file.
-BUFFER = 2**17
 
 # How the files that keys depend on begin, in every version of their formats.
 _IRREPLACEABLE = {
@@ -65,20 +63,9 @@ def open_input(path: str, *, buffered: bool = True) -> AbstractContextManager[Bi
         if "standard input" in _notes():
             raise InvalidArgument("standard input can give only one thing: put the other in a file")
         _notes()["standard input"] = "taken"
-        source: Any = sys.stdin.buffer
-        if buffered and isinstance(source, io.RawIOBase):
-            source = io.BufferedReader(source, BUFFER)
-            return _borrowed(source)
-        return nullcontext(source)
-    return open(path, "rb", buffering=BUFFER if buffered else 0)
-
-
-@contextmanager
-def _borrowed(reader: Any) -> Iterator[BinaryIO]:
-    try:
-        yield reader
-    finally:
-        reader.detach()  # Or it would close standard input.
+        source = sys.stdin.buffer
+        return nullcontext(source if buffered else getattr(source, "raw", source))
+    return open(path, "rb", buffering=pipes.BUFFER if buffered else 0)
 
 
 def read_input(path: str, limit: int, what: str) -> bytes:

@@ -124,7 +124,7 @@ class _Typing:
 
     def __init__(self) -> None:
         self.text = bytearray()
-        self.pasting = False
+        self.pasting = self.ended = False
 
     def press(self, key: int) -> None:
         if self.pasting or key not in (_CTRL_D, _CTRL_U, _CTRL_W, *_BACKSPACES):
@@ -132,7 +132,7 @@ class _Typing:
         elif key == _CTRL_D:
             if not self.text:
                 raise BiokeyError("cancelled")
-            self.text += b"\n"
+            self.ended = True
         elif key == _CTRL_U:
             self.text.clear()
         elif key == _CTRL_W:
@@ -148,6 +148,8 @@ class _Typing:
     @property
     def may_be_whole(self) -> bool:
         """After a line break, but not within a paste, or within a key that has an end line."""
+        if self.ended:
+            return True
         if self.pasting or not self.text.endswith((b"\r", b"\n")):
             return False
         return not self.text.startswith(b"-----BEGIN") or b"-----END" in self.text

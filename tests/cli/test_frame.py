@@ -27,6 +27,20 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "cryptography"} & set(loaded)
 
 
+def test_pubkey_imports_no_numpy():
+    create()
+    code = "import sys; from biokey.cli.main import main; main(['pubkey']); print(*sys.modules)"
+    key, loaded = run(sys.executable, "-c", code).text.splitlines()
+    assert key.startswith("ssh-ed25519 ")
+    assert not {"numpy", "ssl"} & set(loaded.split())
+
+
+def test_an_option_takes_several_values(cli):
+    evaluate = dict(every_command())["evaluate"]
+    given = evaluate.make_context("evaluate", ["C", "--train", "A", "B", "--folds", "2"]).params
+    assert (given["corpus"], given["train"], given["folds"]) == ("C", ("A", "B"), 2)
+
+
 def test_every_argument_is_explained(cli):
     for words, command in every_command():
         assert cli(f"{words} --help").text.startswith(f"Usage: biokey {words}")

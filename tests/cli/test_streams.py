@@ -112,6 +112,7 @@ def test_no_command_reads_or_writes_by_itself():
 def test_a_dash_is_standard_output_and_files_are_private(cli):
     create().put_secret("s", b"value")
     assert cli("secret get s -o - --ink a1").out == b"value"
+    cli("rotate device-secret --to -").refused(2, "must be a file")
     assert not Path("-").exists()
     Path("out").write_text("old")
     assert cli("secret get s -o=out --force --ink a1").status == 0
@@ -148,6 +149,12 @@ def test_a_closed_stream_is_not_taken_for_an_empty_one(cli):
     create()
     for redirected in ("sign - --ink a1 <&-", "pubkey >&-"):
         run("sh", "-c", f"{shlex.join(BIOKEY)} {redirected}").refused(2, "closed")
+
+
+def test_a_secret_given_as_an_argument_is_not_repeated(cli):
+    result = cli("secret set name hunter")
+    result.refused(2, "too many arguments")
+    assert "hunter" not in result.err
 
 
 def test_standard_input_is_not_read_twice(cli):
