@@ -84,8 +84,8 @@ def _unseen(own: Strength | None, slots: Sequence[SlotInfo], passphrase: bool) -
     worst = min(known, key=lambda figures: figures.low_bits)
     return (
         f"{start} These figures are for other people's signatures, not for you: the cheapest "
-        f"attack cost {worst.median_bits:g} bits for the median writer, and at most {worst.low_bits:g} "
-        f"for one writer in ten ({worst.source})."
+        f"attack cost {worst.median_bits:g} bits for the median writer, and at most "
+        f"{worst.low_bits:g} for one writer in ten ({worst.source})."
     )
 
 
