@@ -89,7 +89,8 @@ def bars(
 def det(caption: str, curves: Curves, *, reading: str = "") -> str:
     """False non-match against false match rate, from accepting nothing to accepting all."""
     axes = _axes("impostors accepted (%)", "owners rejected (%)", width=8.6, height=5)
-    points = [np.array(curve, float) for curve in curves.values()]
+    # Every curve ends by accepting everyone, whether or not its last threshold is that wide.
+    points = [np.column_stack([np.array(curve, float), [1, 0]]) for curve in curves.values()]
     # The rate at which the errors are equal, on the straight line between two thresholds.
     equal = [float(np.interp(0, matches - misses, matches)) for matches, misses in points]
     rates = np.concatenate([[0.01, 0.95], equal, *(each.ravel() for each in points)])
