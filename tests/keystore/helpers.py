@@ -27,6 +27,12 @@ def ink(writer):
     return samples(writer)[0]
 
 
+@cache
+def later(writer, number):
+    """A sample that was not enrolled."""
+    return SyntheticWriter(writer).samples(7 + number)[-1]
+
+
 def create(writer=1, path=None, **options):
     return Keystore.create(samples(writer), path, **{**QUICK, **options})
 

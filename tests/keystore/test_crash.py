@@ -1,12 +1,10 @@
 """Real kills, a really full disk, and real processes that write at once."""
 
-import itertools
 import os
 import resource
 import shlex
 import shutil
 import signal
-import sys
 
 import pytest
 
@@ -18,67 +16,16 @@ from tests.keystore.helpers import (
     create,
     ink,
     key,
+    later,
     need,
     run,
     samples,
     stored_secrets,
     tree,
 )
+from tests.keystore.killing import at_every_point, fork, wait
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-
-CHANGES = {"open", "write", "flush", "fsync", "replace", "rename", "link", "unlink", "mkdir"}
-
-
-def fork(action):
-    if child := os.fork():
-        return child
-    status = 1
-    try:
-        action()
-        status = 0
-    except KeyboardInterrupt:
-        status = 130
-    finally:
-        os._exit(status)
-
-
-def wait(child):
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def at_every_point(folder, how, action):
-    """Run `action` again and again from one state, signalled after each change to a file."""
-    start = tree(folder)
-    for point in itertools.count():
-
-        def signalled(point=point):
-            calls = itertools.count()
-
-            def watch(frame, event, function):
-                writing = (
-                    frame.f_code.co_name != "read_limited"
-                    and "importlib" not in frame.f_code.co_filename
-                )
-                if event == "c_return" and writing and function.__name__ in CHANGES:  # noqa: SIM102
-                    if next(calls) == point:
-                        os.kill(os.getpid(), how)
-
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            sys.setprofile(watch)
-            action()
-
-        status = wait(fork(signalled))
-        assert status in (0, 130, -signal.SIGKILL)
-        yield
-        if status == 0:
-            assert point >= 5
-            return
-        for path in tree(folder).keys() - start.keys():
-            path.unlink()
-        for path, data in start.items():
-            path.write_bytes(data)
-
 
 either_place = pytest.mark.usefixtures("_either_place")
 
@@ -88,10 +35,10 @@ either_place = pytest.mark.usefixtures("_either_place")
     [
         *(
             (c, signal.SIGKILL, False)
-            for c in ("secret", "passphrase", "device", "root", "recover")
+            for c in ("secret", "passphrase", "device", "root", "recover", "learn")
         ),
         *((c, signal.SIGINT, False) for c in ("device", "root")),
-        ("root", signal.SIGKILL, True),
+        *((c, signal.SIGKILL, True) for c in ("root", "recover")),
     ],
 )
 def test_a_killed_change_loses_nothing(tmp_path, keystore, request, change, how, in_machine_store):
@@ -104,6 +51,7 @@ def test_a_killed_change_loses_nothing(tmp_path, keystore, request, change, how,
         "passphrase": lambda: unlocked.change_passphrase("new"),
         "device": unlocked.store.rotate_device_secret,
         "root": unlocked.rotate_root,
+        "learn": lambda: Keystore().unlock(later(1, 0)),
         "recover": lambda: Keystore.recover(unlocked.recovery_phrase, samples(1), **QUICK),
     }[change]
     original, committed = keystore.read_bytes(), set()
@@ -169,11 +117,13 @@ def test_a_full_disk_changes_nothing(cli, tmp_path, folder):
         {biokey} rotate device-secret; echo $?
         {biokey} rotate root --ink a1 --phrase-file phrase; echo $?
         rm {folder}/filler; diff -r before {folder} && {biokey} secret get seed --ink a1"""
-    before = tree(tmp_path)
+    before, secrets = tree(tmp_path), stored_secrets(tmp_path)
     result = run("unshare", "-rm", "sh", "-c", script)
     assert result.text.split() == ["2", "2", "kept"]
-    assert [line.endswith("No space left on device") for line in result.err.splitlines()] == [1, 1]
-    assert tree(tmp_path) == before
+    full = {"data": "keystore", "stick": "device"}[folder]
+    assert result.err.count(f"{folder}/{full}: No space left on device") == 2
+    assert tree(tmp_path).keys() == before.keys()  # No phrase was left that opens nothing.
+    assert stored_secrets(tmp_path) == secrets
 
 
 @either_place
@@ -209,3 +159,9 @@ def test_a_special_file_is_not_replaced():
     os.mkfifo("pipe")
     with pytest.raises(BiokeyError, match="regular"):
         files.write_private("pipe", b"", replace=True)
+
+
+def test_a_missing_drive_is_named(monkeypatch):
+    monkeypatch.setattr(os.path, "isdir", lambda path: False)  # As Windows answers for Q:\\.
+    with pytest.raises(FileNotFoundError, match="No such drive"):
+        files.make_folder("/keys/biokey")

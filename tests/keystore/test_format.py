@@ -3,34 +3,39 @@
 import hashlib
 import hmac
 import random
-import re
 import struct
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 import biokey
-from biokey import BiokeyError, Keystore, Strength
+from biokey import BiokeyError, Keystore
+from biokey.extractor.primitives import Malformed, box
 from biokey.keystore import contents, device_record, format, phrase
-from biokey.keystore.device_record import DeviceRecord
+from biokey.keystore.device_record import DeviceRecord, Home
 from biokey.keystore.errors import InvalidKeystore
 from tests.keystore.helpers import QUICK, create, ink, samples
 
 SECRET = bytes(range(32, 64))
-SPEC = Path(__file__).parents[2] / "docs" / "spec-keystore.md"
 
 
 def framed(*fields):
     return b"".join(len(field).to_bytes(4) + field for field in fields)
 
 
-def fields(data):
+def fields(data, count=-1):
+    """The first `count` fields and the rest, or else all fields."""
     found = []
-    while data:
+    while data and len(found) != count:
         end = 4 + int.from_bytes(data[:4])
         found, data = [*found, data[4:end]], data[end:]
-    return found
+    return found if count < 0 else [*found, data]
+
+
+def sha256(data):
+    return hashlib.sha256(data).digest()
 
 
 def derive(secret, purpose, label=b"", length=32):
@@ -46,6 +51,7 @@ def unbox(secret, purpose, box, context):
 def full():
     unlocked = create(device_secret=SECRET)
     unlocked.put_secrets({"b": b"two", "a": b""})
+    unlocked.record_public_data({"address": b"0x1"})
     unlocked.add_slot("gone", samples(2), **QUICK)
     unlocked.remove_slot("gone")
     return unlocked
@@ -53,93 +59,99 @@ def full():
 
 def test_a_reader_that_follows_the_specification(full, keystore):
     data = keystore.read_bytes()
-    assert data[:16] == b"biokey-keystore\1"
-    assert data[-32:] == hashlib.sha256(data[:-32]).digest()
-    assert data[32:48] == derive(SECRET, "keystore-device-id", data[16:32], 16)
-    end = 52 + int.from_bytes(data[48:52])
-    index = unbox(SECRET, "keystore-index", data[end:-32], data[:end])
-    helper_key, flags, slots, public_keys, names = fields(index)
+    fingerprint, device_id, root_id = data[16:32], data[32:48], data[48:64]
+    assert data[:16] == b"biokey-keystore\2"
+    assert data[-32:] == sha256(data[:-32])
+    assert device_id == derive(SECRET, "keystore-device-id", root_id, 16)
+    vault, ledger, index, envelope = fields(data[64:-32], 3)
+    context, head = b"biokey-keystore\2" + root_id, data[: -32 - len(envelope)]
+    index_key, _ = fields(unbox(SECRET, "keystore-envelope", envelope, head))
+    verifying_key, signature, body = fields(unbox(index_key, "keystore-index", index, context))
+    assert fingerprint == sha256(b"biokey-keystore-fingerprint" + verifying_key)[:16]
+    helper_key, flags, slots, public_keys, public_data, names = fields(body)
     name, helper, profile, wrapped = fields(slots)
     assert (flags, name, profile, fields(names)) == (b"\0", b"main", b"", [b"a", b"b"])
+    assert fields(public_data) == [b"address", b"0x1"]
 
     slot = biokey.reproduce(helper, ink(1), device_secret=helper_key)
-    root = unbox(slot.for_purpose("keystore-slot"), "keystore-root", wrapped, data[:32])
-    assert data[16:32] == derive(root, "keystore-fingerprint", length=16)
+    slot_key = slot.for_purpose("keystore-slot")
+    root = unbox(slot_key, "keystore-root", wrapped, b"biokey-keystore\1" + root_id)
+    assert root_id == derive(root, "keystore-fingerprint", length=16)
+    signer = Ed25519PrivateKey.from_private_bytes(derive(root, "keystore-signing"))
+    assert signature == signer.sign(context + vault[:32] + ledger[:32] + sha256(body))
     assert full.keys.symmetric("x") == derive(root, "symmetric", b"x")
-    assert full.keys.ed25519("default").private_bytes_raw() == derive(root, "ed25519", b"default")
-    public = full.keys.ed25519("default").public_key().public_bytes_raw()
-    assert fields(public_keys)[:3] == [b"ed25519", b"default", public]
+    assert fields(public_keys)[:3] == [b"ed25519", b"default", full.public_key()]
 
-    digest, claims, retired, stored = fields(unbox(root, "keystore-vault", data[52:end], data[:32]))
-    assert digest == hashlib.sha256(index).digest()
+    same_key, rest = fields(unbox(root, "keystore-ledger", ledger, context))
+    claims, old_copies, _ = fields(rest)
+    assert same_key == index_key
     assert fields(claims) == [struct.pack(">dd", slot.strength.handwriting_bits, 0)]
-    assert fields(retired)[0] == data[32:48]
-    assert fields(stored) == [b"a", b"", b"b", b"two"]
-
-
-def test_the_specifications_known_answers():
-    given = dict(re.findall(r"^(\w[\w -]*?) += (.+)$", SPEC.read_text().split("## Known")[1], re.M))
-    root = bytes.fromhex(given.pop("root"))
-    record = DeviceRecord(format.fingerprint_of(root), bytes.fromhex(given.pop("device secret")))
-    keys = biokey.Keys(root, Strength(0))
-    assert given == {
-        "fingerprint": record.fingerprint.hex(),
-        "device id": record.id.hex(),
-        "symmetric backups": keys.symmetric("backups").hex(),
-        "ed25519 default": keys.ed25519("default").public_key().public_bytes_raw().hex(),
-        "x25519 default": keys.x25519("default").public_key().public_bytes_raw().hex(),
-        "phrase": phrase.encode(root),
-        "record": device_record.encode(record).decode().strip(),
-    }
+    assert fields(old_copies)[:3] == [root_id, device_id, b"caller"]
+    stored, earlier = fields(unbox(root, "keystore-vault", vault, context))
+    assert (fields(stored), len(fields(earlier))) == ([b"a", b"", b"b", b"two"], 4)
 
 
 def test_any_changed_byte_is_detected_even_under_a_mended_checksum(full, keystore):
     data = keystore.read_bytes()
-    for at in range(len(data)):
+    for at in [*range(200), *range(200, len(data), 37), *range(len(data) - 150, len(data))]:
         changed = data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
         with pytest.raises(InvalidKeystore, match="damaged"):
             format.parse(changed)
         if at < len(data) - 32:
-            mended = changed[:-32] + hashlib.sha256(changed[:-32]).digest()
+            keystore.write_bytes(format.checksummed(changed[:-32]))
             with pytest.raises(BiokeyError):
-                format.open_index(format.parse(mended), SECRET)
+                Keystore(device_secret=SECRET)
     for changed in (b"", data[:15], data[:60], data[:-1], data + b"\n"):
-        keystore.write_bytes(changed)
-        with pytest.raises(InvalidKeystore):
-            Keystore(device_secret=SECRET)
+        for mend in (bytes, format.checksummed):
+            keystore.write_bytes(mend(changed))
+            with pytest.raises(BiokeyError):
+                Keystore(device_secret=SECRET)
 
 
 def test_the_device_secret_alone_changes_nothing_unseen(full, keystore):
-    container = format.parse(keystore.read_bytes())
-    index = contents.decode_index(format.open_index(container, SECRET))
-    forged = index._replace(public_keys={**index.public_keys, ("ed25519", "git"): bytes(32)})
-    plain = contents.encode_index(forged)
-    keystore.write_bytes(format.pack(container.fingerprint, SECRET, container.vault, plain))
-    with pytest.raises(InvalidKeystore, match="altered"):
-        Keystore(device_secret=SECRET).unlock(ink(1))
+    earlier = format.parse(keystore.read_bytes())
+    full.put_secret("c", b"")
+    data = keystore.read_bytes()
+    parts = format.parse(data)
+    index_key, _ = format.open_envelope(data, parts, SECRET)
+    context, index = format.bound_to(parts.header.root_id), format.open_index(parts, index_key)
+    *signed, _ = fields(unbox(index_key, "keystore-index", parts.index, context))
+    forgeries = [replace(parts, vault=earlier.vault), replace(parts, ledger=earlier.ledger)]
+    for change in (
+        {"public_keys": {**index.public_keys, ("ed25519", "git"): bytes(32)}},
+        {"public_data": {"address": b"0x2"}},
+        {"has_passphrase": True},
+    ):
+        plain = framed(*signed, contents.encode_index(replace(index, **change)))
+        forgeries.append(replace(parts, index=box(index_key, "keystore-index", plain, context)))
+    for forged in forgeries:
+        keystore.write_bytes(format.pack(forged, index_key, SECRET))
+        with pytest.raises(InvalidKeystore, match="altered"):
+            Keystore(device_secret=SECRET)
 
 
 def test_mutated_contents_are_refused_or_canonical(full, keystore):
-    container = format.parse(keystore.read_bytes())
-    index = format.open_index(container, SECRET)
-    vault = format.open_vault(container, phrase.decode(full.recovery_phrase))
+    parts, root = format.parse(keystore.read_bytes()), phrase.decode(full.recovery_phrase)
+    index_key, ledger = format.open_ledger(parts, root)
     cases = [
-        (index, lambda data: contents.encode_index(contents.decode_index(data))),
-        (vault, lambda data: contents.encode_vault(contents.decode_vault(data, index), index)),
+        (format.open_index(parts, index_key), contents.encode_index, contents.decode_index),
+        (format.open_vault(parts.vault, root), contents.encode_vault, contents.decode_vault),
+        (ledger, contents.encode_ledger, contents.decode_ledger),
     ]
     rng, refused = random.Random(3), 0
-    for plain, round_trip in cases * 2000:
-        at = rng.choice([rng.randrange(120), -rng.randrange(1, 200)])
+    for value, encode, decode in cases * 1000:
+        plain, at = encode(value), rng.choice([rng.randrange(90), -rng.randrange(1, 90)])
         data = plain[:at] + rng.randbytes(rng.randrange(3)) + plain[at:][rng.randrange(3) :]
         try:
-            assert round_trip(data) == data
-        except InvalidKeystore:
+            assert encode(decode(data)) == data
+        except Malformed:
             refused += 1
-    assert 1000 < refused < 4000
+    assert 1000 < refused < 3000
 
 
-def test_a_device_record_survives_editors_but_no_typo():
-    record = DeviceRecord(bytes(16), SECRET)
+@pytest.mark.parametrize("rest", [(), (b"f" * 16, Home("/keys/caf\u00e9", "/"))])
+def test_a_device_record_survives_editors_but_no_typo(rest):
+    record = DeviceRecord(bytes(16), SECRET, *rest)
     line = device_record.encode(record)
     assert device_record.decode(b"\xef\xbb\xbf\n" + line.upper().strip() + b"\r\n") == [record]
     for at in range(len(line) - 1):

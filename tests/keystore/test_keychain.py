@@ -1,7 +1,14 @@
 """Against a real Secret Service: gnome-keyring, on a bus and in a home folder of its own."""
 
 import shlex
+import sys
+from types import SimpleNamespace
 
+import pytest
+
+from biokey import Keystore
+from biokey.keystore import keychain
+from biokey.keystore.errors import KeychainUnavailable
 from tests.keystore.helpers import BIOKEY, need, run, tree
 
 STORED = "secret-tool search --all service biokey-device-secret 2>/dev/null | grep '^secret ='"
@@ -32,7 +39,8 @@ def test_the_secret_lives_in_the_keychain(cli, machine, tmp_path):
     derived, old = first.text.splitlines()
     assert "Device secret: the system's keychain" in first.err
     assert not any(old.split(":")[2].encode() in data for data in tree(tmp_path).values())
-    cli("inspect").refused(2, "keychain is not available")
+    with pytest.raises(KeychainUnavailable, match="keychain is not available"):
+        Keystore()
 
     script = f"biokey rotate device-secret; biokey derive k --ink a1; {STORED}"
     again, new = in_session(script, tmp_path).text.splitlines()
@@ -58,3 +66,52 @@ def test_a_keychain_that_would_forget_is_passed_over(cli, machine, tmp_path):
         in_session("biokey enroll a? --phrase-file phrase", tmp_path, start="").status == 0
     )  # No login keyring.
     assert "biokey-device/secret-" in cli("inspect").text
+
+
+def python(code):
+    return shlex.join([sys.executable, "-c", f"import biokey, secretstorage as s; {code}"])
+
+
+def test_the_secret_is_found_after_the_default_collection_changes(cli, machine, tmp_path):
+    need("dbus-run-session", "gnome-keyring-daemon")
+    script = f"""biokey enroll a? --phrase-file phrase; biokey pubkey
+        dbus-send --session --print-reply --dest=org.freedesktop.secrets /org/freedesktop/secrets \
+            org.freedesktop.Secret.Service.SetAlias string:default \
+            objpath:/org/freedesktop/secrets/collection/session >&2
+        {python("assert not list(s.Collection(s.dbus_init()).get_all_items())")}
+        biokey pubkey"""
+    before, after = in_session(script, tmp_path).text.splitlines()
+    assert before == after
+
+
+def test_a_locked_keychain_is_named_as_the_cause(cli, machine, tmp_path):
+    need("dbus-run-session", "gnome-keyring-daemon")
+    enroll = "biokey.Keystore.create([biokey.read_ink(f'b{n}') for n in range(1, 7)], 'second')"
+    script = f"""biokey enroll a? --phrase-file phrase
+        {python("s.Collection(s.dbus_init()).lock()")}
+        biokey pubkey 2>&1 || true
+        {python(f"print({enroll}.store.notices)")}"""
+    refusal, notices = in_session(script, tmp_path).text.splitlines()
+    assert "the keychain is locked" in refusal
+    assert "biokey recover" not in refusal
+    assert "private file, because the keychain is locked" in notices
+
+
+def test_on_windows_the_secret_does_not_roam(monkeypatch):
+    """Windows is not here, so this stands in for keyring's backend, whose default is to roam."""
+    stored = {}
+
+    class Vault:
+        persist = "enterprise"
+
+        def set_password(self, service, name, text):
+            stored[name] = text, self.persist
+
+        def get_password(self, service, name):
+            return stored[name][0]
+
+    monkeypatch.setattr(sys, "platform", "win32")
+    backend = SimpleNamespace(WinVaultKeyring=Vault)
+    monkeypatch.setitem(sys.modules, "keyring.backends.Windows", backend)
+    keychain.put("id", b"record")
+    assert stored == {"id": ("record", "local machine")}

@@ -41,7 +41,7 @@ def test_in_place_drops_the_old_device_secret_and_the_old_hand(made, tmp_path):
         Keystore().unlock(ink(1))
 
 
-@pytest.mark.parametrize("at", [0, 20, 40, -100, -1])
+@pytest.mark.parametrize("at", [0, 15, 20, 40, 60, 250, -400, -100, -1])
 def test_damage_outside_the_vault_costs_no_secret(made, keystore, at):
     data = bytearray(keystore.read_bytes())
     data[at] ^= 1
@@ -86,3 +86,39 @@ def test_a_secret_stored_meanwhile_is_not_lost(made):
     with pytest.raises(BiokeyError, match="meanwhile"):
         Keystore.recover(made.recovery_phrase, slowly, **QUICK)
     assert "meanwhile" in Keystore().secret_names
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: bytes(len(data))])
+def test_a_good_backup_takes_the_place_of_a_ruined_file(made, keystore, tmp_path, damage):
+    data = keystore.read_bytes()
+    (tmp_path / "backup").write_bytes(data)
+    keystore.write_bytes(damage(data))
+    assert recover(made, backup="backup").get_secret("seed") == b"kept"
+    assert [path.read_bytes() for path in keystore.parent.glob("*.damaged-*")] == [damage(data)]
+
+
+def test_a_file_that_never_was_a_keystore_is_left_alone(made, keystore, tmp_path):
+    (tmp_path / "thesis").write_text("Chapter 1")
+    with pytest.raises(InvalidKeystore, match="the backup is good"):
+        recover(made, "thesis", backup=keystore)
+    with pytest.raises(InvalidKeystore, match="another backup"):
+        recover(made, backup="thesis")
+    assert (tmp_path / "thesis").read_text() == "Chapter 1"
+
+
+def test_labels_and_settings_survive_without_the_device_secret(made, keystore, device):
+    public = made.public_key("x25519", "work")
+    made.record_public_data({"address": b"0x1"})
+    made.set_learning(False)
+    keystore.rename("backup")
+    device.unlink()
+    assert Keystore.check_recovery(made.recovery_phrase, backup="backup")[1:] == (False, True, 1)
+    store = recover(made, backup="backup").store
+    assert (store.public_key("x25519", "work"), store.public_data) == (public, {"address": b"0x1"})
+    assert not store.learns
+
+
+def test_the_same_writing_gets_its_old_grid_without_the_device_secret(device):
+    made = create(strict=True)
+    device.unlink()
+    assert Keystore.recover(made.recovery_phrase, samples(1), **QUICK).store.slots[0].strict

@@ -1,13 +1,14 @@
 import dataclasses
 import pickle
 import sys
+import traceback
 
 import pytest
 
 import biokey
 from biokey import BiokeyError, InvalidArgument, Keystore, NoMatch, WrongDeviceSecret
-from biokey.keystore import contents
-from biokey.keystore.errors import InvalidKeystore, NoKeystore, NoSuchSecret
+from biokey.keystore import contents, phrase
+from biokey.keystore.errors import InvalidKeystore, NoKeystore, NoSuchSecret, UnusedSample
 from tests.keystore.helpers import QUICK, create, ink, key, run, samples, stored_secrets, tree
 
 
@@ -253,3 +254,104 @@ def test_a_new_root_keeps_the_secrets_and_the_old_phrase():
         Keystore.recover(made.recovery_phrase, samples(2), **QUICK)
     with pytest.raises(InvalidKeystore):
         made.put_secret("under the leaked root", b"")
+
+
+def test_reenrolling_keeps_what_is_not_asked_to_change():
+    def three(*writers):
+        return {name: samples(writer) for name, writer in zip("abc", writers, strict=True)}
+
+    cost = biokey.Stretch(16, 2, 1)
+    made = Keystore.create(three(1, 2, 3), require=2, strict=True, stretch=cost, min_bits=0)
+    before = made.store.slot("main")
+    made.reenroll("main", three(4, 5, 6), min_bits=0)
+    assert Keystore().slot("main") == before
+    assert (before.require, before.strict, before.stretch) == (2, True, cost)
+    made.reenroll("main", three(7, 8, 9), require=3, strict=False, min_bits=0)
+    assert Keystore().slot("main") == before._replace(require=3, strict=False, rewrite_needs=3)
+
+
+def test_nothing_is_saved_that_would_not_load_back(tmp_path):
+    default = biokey.load_profile()
+
+    class Mine:
+        names = default.features.names
+
+        def extract(self, ink):
+            return default.features.extract(ink)[::-1]
+
+    with pytest.raises(biokey.InvalidProfile):
+        create(profile=dataclasses.replace(default, name="mine", features=Mine()))
+    assert not tree(tmp_path)
+
+
+def test_no_pickle_or_repr_shows_a_secret(tmp_path):
+    made = create(passphrase="a passphrase")
+    made.put_secret("a", b"a stored value")
+    [secret] = stored_secrets(tmp_path)
+    shown = []
+
+    def collect(build, check):
+        """Whatever a debugger or an error report would print of the recovery under way."""
+        for frame, _ in traceback.walk_stack(None):
+            if frame.f_globals["__name__"].startswith("biokey.keystore"):
+                shown.extend(repr(v) for v in frame.f_locals.values() if not isinstance(v, str))
+        return build(samples(2))
+
+    recovered = Keystore.recover(made.recovery_phrase, collect, passphrase="a passphrase", **QUICK)
+    root = phrase.decode(made.recovery_phrase)
+    hidden = [repr(value)[2:-1] for value in (secret, root, b"a stored value", b"a passphrase")]
+    assert len(shown) > 10
+    assert not any(text in line for text in hidden for line in shown)
+    for holder in (recovered, recovered.store, Keystore()):
+        with pytest.raises(TypeError):
+            pickle.dumps(holder)
+
+
+def test_samples_find_their_slots():
+    made = create()
+    made.add_slot("word", {"word": samples(2)}, **QUICK)
+    made.add_slot("pair", {"x": samples(3), "y": samples(4)}, **QUICK)
+    for given in (ink(2), [ink(2)], [ink(3), ink(4)], [("y", ink(4)), ink(3)]):
+        assert key(Keystore().unlock(given)) == key(made)
+    every = [ink(2), ("x", ink(3)), ("y", ink(4)), ink(1)]
+    assert Keystore().unlock_slots(every).unopened_slots == []
+    assert Keystore().unlock_slots(every[:3]).unopened_slots == ["main"]
+    with pytest.raises(UnusedSample) as refusal:
+        Keystore().unlock_slots([ink(1), ink(5)])
+    assert refusal.value.index == 1
+
+
+def test_a_record_goes_with_the_secret_that_it_describes():
+    made = create()
+    made.put_secrets({"wallet/a b": b"1", "wallet/c": b"2"})
+    records = {"wallet/a b address": b"a", "wallet/c address": b"c", "wallet address": b"own"}
+    made.record_public_data(records)
+    assert Keystore().public_data == records
+    made.put_secret("wallet/a b", b"other", replace=True)
+    made.delete_secret("wallet/c")
+    assert Keystore().public_data == {"wallet address": b"own"}
+    made.rotate_root()
+    assert Keystore().public_data == {}
+
+
+def test_labels_and_earlier_keys_outlive_a_root():
+    made = create()
+    made.public_key("x25519", "work")
+    earlier = {}
+    for _ in range(2):
+        earlier[made.fingerprint] = key(made)
+        made.rotate_root()
+    unlocked = Keystore().unlock(ink(1))
+    assert {name: k.symmetric("test") for name, k in unlocked.earlier_keys.items()} == earlier
+    assert Keystore().public_key("x25519", "work") == made.keys.public_bytes("x25519", "work")
+
+
+def test_a_phrase_that_could_not_be_handed_over_changes_nothing(tmp_path):
+    made = create()
+    before = tree(tmp_path)
+    with pytest.raises(ZeroDivisionError):
+        made.rotate_root(on_phrase=lambda words: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        create(2, "other", device_secret="other-device", on_phrase=lambda words: 1 / 0)
+    assert tree(tmp_path) == before
+    assert key(Keystore().unlock(ink(1))) == key(made)
