@@ -65,17 +65,17 @@ def send(access: Access, recipient: str, output: str | None, force: bool) -> Non
 
 
 @pair_command.command("accept")
-@click.argument("file", type=options.INPUT, metavar="PARCEL", help="from 'biokey pair send'")
+@click.argument("path", type=options.INPUT, metavar="PARCEL", help="from 'biokey pair send'")
 @enrolling.new_slot_options
 @enrolling.new_passphrase_options("--new-passphrase-file")
 @unlock_options
-def accept(access: Access, file: str, new_slot: NewSlot, new_passphrase: NewPassphrase) -> None:
+def accept(access: Access, path: str, new_slot: NewSlot, new_passphrase: NewPassphrase) -> None:
     """On the machine that asked: make a keystore from the parcel, or merge it into this one.
 
     A new keystore takes new handwriting, and the sender's fingerprint: compare it when asked, or
     give it with --fingerprint. A merge takes an unlock.
     """
-    data = streams.read_input(file, pairing.MAX_PARCEL, "a parcel")
+    data = streams.read_input(path, pairing.MAX_PARCEL, "a parcel")
     waiter = waiting.resume(data)
     parcel = waiter.open(data)
     if access.fingerprint:
@@ -89,18 +89,12 @@ def accept(access: Access, file: str, new_slot: NewSlot, new_passphrase: NewPass
     else:
         if not access.fingerprint:
             _compare(parcel)
-        if found.had_passphrase and not _is_answered(access, new_passphrase):
-            raise InvalidArgument(
-                "the keystore here has a passphrase: give --passphrase-file, or --no-passphrase"
-            )
-        _join(access, parcel, new_slot, new_passphrase)
+        had_one = found.had_passphrase if found.replaces else False
+        passphrase = new_passphrase.read_in_place_of(had_one, access.passphrase_file)
+        _join(access, parcel, new_slot, passphrase, new_passphrase.bits)
         if found.replaces:
             say("The other machine has moved to a new root, and now this one has too.")
     waiting.finish(waiter)
-
-
-def _is_answered(access: Access, new: NewPassphrase) -> bool:
-    return bool(new.none or new.file or access.passphrase_file or terminal.can_ask())
 
 
 def _compare(parcel: Parcel) -> None:
@@ -114,15 +108,16 @@ def _compare(parcel: Parcel) -> None:
         raise BiokeyError("cancelled: nothing was changed")
 
 
-def _join(access: Access, parcel: Parcel, new_slot: NewSlot, new: NewPassphrase) -> None:
+def _join(access: Access, parcel: Parcel, new_slot: NewSlot, passphrase: str, bits: float) -> None:
     with Keystore.join(
         parcel,
         new_slot.source(access, "Enroll your handwriting on this machine"),
         access.keystore,
         fingerprint=parcel.fingerprint,
         device_secret=access.device_secret,
-        passphrase=new.read(access.passphrase_file),
-        passphrase_bits=new.bits,
+        passphrase=passphrase,
+        passphrase_bits=bits,
+        learn=access.learn,
         slot=access.slot or "main",
         **new_slot.settings,
     ) as unlocked:
@@ -131,9 +126,7 @@ def _join(access: Access, parcel: Parcel, new_slot: NewSlot, new: NewPassphrase)
             f"Paired, with{' a' if store.has_passphrase else 'out a'} passphrase. Every key is "
             f"the same as on the other machine. Stored secrets: {len(store.secret_names)}."
         )
-        enrolling.report_keystore(unlocked)
-        for notice in store.notices:
-            say(notice)
+        enrolling.report_new_keystore(access, unlocked)
 
 
 def _merge(access: Access, parcel: Parcel, new_slot: NewSlot) -> None:

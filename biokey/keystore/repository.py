@@ -278,7 +278,7 @@ class Repository(Confidential):
                     copies = OldCopies(before.device, contents.weakest(before.ledger.claims))
                     if secret != now.device.secret or after.root != root:
                         after = changes.count_copies(after, [copies])
-                elif _same(before, after) and (now.header.version, now.replaced) == (2, (*left,)):
+                elif _same(before, after) and not _must_be_rewritten(now):
                     self._settle()
                     return after
                 if optional and self.storage.read_only:
@@ -389,15 +389,20 @@ class Repository(Confidential):
             if widened:
                 place.pin(names, pins)
 
+        sent = False
         try:
             notice = place.put(record, previous)
             if widened:
                 place.pin(names, [*pins, new.header])
+            sent = True
             committed = self.storage.commit(old, new.data, announce)
         except BaseException:
-            # Ctrl-C, or a lost connection, can follow the commit. If in doubt, the secret stays.
+            # Ctrl-C can follow a file's commit, and a database can commit after its connection
+            # is lost. If in doubt, the secret stays.
             with suppress(Exception):
-                if self.storage.load() == old:
+                if not sent or (
+                    isinstance(self.storage, KeystoreFile) and self.storage.load() == old
+                ):
                     take_back()
             raise
         if committed:
@@ -430,6 +435,10 @@ def _opened(data: bytes, parts: Parts, device: DeviceRecord) -> Snapshot:
 def _is_pinned(header: Header, pin: Header) -> bool:
     """A pin of release 1 names the root alone, and so allows both formats."""
     return pin.root_id == header.root_id and pin.fingerprint in (b"", header.fingerprint)
+
+
+def _must_be_rewritten(now: Snapshot) -> bool:
+    return now.header.version == 1 or len(now.replaced) >= changes.MAX_OLD_COPIES
 
 
 def _same(before: State, after: State) -> bool:

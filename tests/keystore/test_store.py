@@ -172,7 +172,7 @@ def test_a_removed_slot_counts_until_the_device_secret_rotates():
 
 
 def test_a_custom_profile_travels_in_the_keystore():
-    made = create(profile=dataclasses.replace(biokey.load_profile(), name="mine"))
+    made = create(profile=dataclasses.replace(biokey.load_profile("biokey1"), name="mine"))
     made.reenroll("main", samples(2), **QUICK)
     assert Keystore().slots[0].profile_name == "mine"
     assert key(Keystore().unlock(ink(2))) == key(made)
@@ -271,7 +271,7 @@ def test_reenrolling_keeps_what_is_not_asked_to_change():
 
 
 def test_nothing_is_saved_that_would_not_load_back(tmp_path):
-    default = biokey.load_profile()
+    default = biokey.load_profile("biokey1")
 
     class Mine:
         names = default.features.names
