@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING
 import click
 
 from biokey.cli import options
+from biokey.cli.access import Access, unlock_options
 from biokey.cli.streams import echo
 from biokey.cli.terminal import say
+from biokey.cli.unlocking import open_every_slot, remove_others_option, report_removed
 from biokey.errors import InvalidArgument, MissingExtra
 from biokey.extractor.primitives import clean_name
+from biokey.guard.client import Guard
 from biokey.guard.limits import Limits
 from biokey.guard.location import INVITATION_DAYS
 from biokey.guard.protocol import MAX_NAME, Machine
@@ -34,6 +37,15 @@ _database_option = click.option(
     help="postgresql://USER@HOST/NAME, which the folder then remembers (default: SQLite in it)",
 )
 _machine_argument = click.argument("machine", help="its name or id, as 'biokey guard list' shows")
+_either_side = options.stack(
+    click.option("--data", type=options.PLACE, help=f"as the operator: {_DATA_HELP}"),
+    click.option(
+        "--guard",
+        metavar="INVITATION",
+        help="any invitation of the guard, which is not spent (default: this keystore's guard)",
+    ),
+    unlock_options,
+)
 
 
 @options.group()
@@ -81,13 +93,44 @@ def invite(data: str, address: str, name: str | None, days: int, database: str |
         echo(folder.invite(address, name, days))
 
 
+@guard_command.command("move")
+@click.argument("invitation", required=False, help="the line that 'biokey guard invite' printed")
+@click.option("--back", is_flag=True, help="leave the guard")
+@remove_others_option
+@unlock_options
+def move(access: Access, invitation: str | None, back: bool, remove_others: bool) -> None:
+    """Move the keystore under a guard, or back. No key changes, and old copies are revoked."""
+    if (invitation is not None) == back:
+        raise click.UsageError("give either an invitation or --back")
+    if back and access.store.guard is None:
+        raise InvalidArgument("the keystore has no guard to leave")
+    guard = None if invitation is None else Guard(invitation)
+    if guard:  # Before anyone writes.
+        guard.check()
+    reason = "Leave the guard" if back else "Move under a guard"
+    with open_every_slot(access, reason, remove_others=remove_others) as unlocked:
+        removed = unlocked.unopened_slots
+        unlocked.move_to_guard(guard, remove_unopened=True)
+    limit = "Nothing limits a thief's tries now" if back else "The guard now limits a thief's tries"
+    access.done(f"{limit}. No key has changed.")
+    report_removed(removed)
+    say("The keystore has a new device secret, so make a new backup.")
+
+
 @guard_command.command("list")
-@_data_option
-def list_machines(data: str) -> None:
-    """List the machines under a guard."""
-    with _folder(data) as folder:
-        for account in folder.database.accounts():
-            _show(account.machine, account.state(time.time()))
+@_either_side
+def list_machines(access: Access, data: str | None, guard: str | None) -> None:
+    """List the machines that have your keys or, as the guard's operator, every machine."""
+    if data:
+        with _folder(data) as folder:
+            rows = [(each.machine, each.state(time.time())) for each in folder.database.accounts()]
+    else:
+        with _own_machines(access, guard, "List your machines") as machines:
+            rows = [(each, "this one" if _is_this(access, each) else "") for each in machines]
+    echo(f"{'id':<{SHOWN_ID}}  {'last try':<16}  misses  {'':<8}  name")
+    for machine, state in rows:
+        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(machine.last_used))
+        echo(f"{_id(machine)}  {used}  {machine.misses:>6}  {state:<8}  {machine.name}")
 
 
 @guard_command.command("lift")
@@ -106,13 +149,44 @@ def lift(machine: str, data: str) -> None:
 
 @guard_command.command("revoke")
 @_machine_argument
-@_data_option
-def revoke(machine: str, data: str) -> None:
-    """Make a lost machine's files open nothing. It cannot be undone."""
-    with _folder(data) as folder:
-        chosen = _choose([a.machine for a in folder.database.accounts()], machine)
-        folder.database.revoke(chosen.account)
-    say(f"{chosen.name} is revoked.")
+@_either_side
+def revoke(access: Access, machine: str, data: str | None, guard: str | None) -> None:
+    """Make a lost machine's files open nothing, for good.
+
+    Run it on another machine that has the same keys or, as the guard's operator, with --data.
+    """
+    if data:
+        with _folder(data) as folder:
+            chosen = _choose([account.machine for account in folder.database.accounts()], machine)
+            folder.database.revoke(chosen.account)
+    else:
+        with _own_machines(access, guard, f"Revoke the machine {machine!r}") as machines:
+            # Two machines may have one name, and this one is not the lost one.
+            others = [each for each in machines if not _is_this(access, each)]
+            is_others = any(_is_called(each, machine) for each in others)
+            chosen = _choose(others if is_others else list(machines), machine)
+            if _is_this(access, chosen):
+                raise InvalidArgument("that is this machine, which would then open nothing")
+            machines[chosen].revoke(chosen.account)
+    access.done(f"{chosen.name} is revoked: its files now open nothing.")
+
+
+@contextmanager
+def _own_machines(access: Access, where: str | None, reason: str) -> Iterator[dict[Machine, Guard]]:
+    """The machines of this root and of earlier ones, each with a client that speaks for it."""
+    guard = Guard(where) if where else access.store.guard_client()
+    if guard is None:
+        raise InvalidArgument(
+            "this keystore has no guard: name one with --guard or, as its operator, give --data"
+        )
+    with access.unlock(reason) as unlocked:
+        owners = [guard.for_root(keys) for keys in (*unlocked.earlier_keys.values(), unlocked.keys)]
+        yield {machine: owner for owner in owners for machine in owner.machines()}
+
+
+def _is_this(access: Access, machine: Machine) -> bool:
+    link = access.store.guard_link
+    return link is not None and link.account == machine.account
 
 
 def _server() -> ModuleType:
@@ -129,19 +203,25 @@ def _folder(data: str, database: str | None = None, *, create: bool = False) -> 
         yield folder
 
 
-def _show(machine: Machine, state: str) -> None:
-    used = time.strftime("%Y-%m-%d %H:%M", time.localtime(machine.last_used))
-    misses = f"{machine.misses} miss{'' if machine.misses == 1 else 'es'}"
-    echo(f"{machine.account.hex()[:SHOWN_ID]}  {used}  {misses:<10}  {state:<8}  {machine.name}")
+def _id(machine: Machine) -> str:
+    return machine.account.hex()[:SHOWN_ID]
+
+
+def _has_id(machine: Machine, wanted: str) -> bool:
+    return len(wanted) >= MIN_ID and machine.account.hex().startswith(wanted)
+
+
+def _is_called(machine: Machine, wanted: str) -> bool:
+    return machine.name == wanted or _has_id(machine, wanted)
 
 
 def _choose(machines: Sequence[Machine], wanted: str) -> Machine:
     """An id goes before a name, because a client chooses its own name."""
-    by_id = [m for m in machines if len(wanted) >= MIN_ID and m.account.hex().startswith(wanted)]
-    found = by_id or [machine for machine in machines if machine.name == wanted]
+    called = [machine for machine in machines if _is_called(machine, wanted)]
+    found = [machine for machine in called if _has_id(machine, wanted)] or called
     if not found:
         raise InvalidArgument(f"no machine is called {wanted!r}: see 'biokey guard list'")
     if len(found) > 1:
-        ids = ", ".join(machine.account.hex()[:SHOWN_ID] for machine in found[:10])
+        ids = ", ".join(map(_id, found[:10]))
         raise InvalidArgument(f"several machines are called {wanted!r}, so give an id: {ids}")
     return found[0]

@@ -17,6 +17,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from cryptography.exceptions import InvalidTag
@@ -24,7 +25,7 @@ from cryptography.exceptions import InvalidTag
 from biokey.arrays import Ints
 from biokey.errors import InvalidProfile
 from biokey.extractor.body import MAX_WRITINGS
-from biokey.extractor.guarding import Link, SealedRecord
+from biokey.extractor.guarding import Guardian, Link, Reply, SealedRecord
 from biokey.extractor.primitives import (
     KEY_SIZE,
     Confidential,
@@ -165,6 +166,14 @@ def _relabeled(link: Link, index: int, vector: Ints) -> Ints:
 
 def passphrase_tag(link: Link, passphrase: bytes) -> bytes:
     return mac(derive(link.client_key, "guard-passphrase"), passphrase)
+
+
+def ask(
+    guard: Guardian, samples: Sequence[tuple[Link, Mapping[int, Ints]]], passphrase: bytes
+) -> Reply:
+    """One try, of each link's shrunk features. The links are of one account."""
+    questions = [(link, partial(question, link, expected)) for link, expected in samples]
+    return guard.ask(questions, passphrase_tag(samples[0][0], passphrase))
 
 
 def question(link: Link, expected: Mapping[int, Ints], version: bytes) -> bytes:

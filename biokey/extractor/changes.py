@@ -12,11 +12,10 @@ from dataclasses import replace
 from types import EllipsisType
 
 from biokey.errors import InvalidArgument
-from biokey.extractor.body import Helper
 from biokey.extractor.enrollment import Samples, draft, locked
-from biokey.extractor.guarded import checked_guard, revealed
-from biokey.extractor.guarding import Guardian, Ownership
-from biokey.extractor.helper import Context, open_helper, store_helper
+from biokey.extractor.guarded import grids_alone
+from biokey.extractor.guarding import Guardian
+from biokey.extractor.helper import Context
 from biokey.extractor.learning import trimmed
 from biokey.extractor.notes import OldCopies, secret_id, tenths
 from biokey.extractor.opened import Enrollment, Match
@@ -127,7 +126,7 @@ def reenroll(
         strict=old.strict if strict is None else strict,
         stretch=old.stretch if stretch is None else stretch,
         previous=[
-            (_grids_alone(found.helper, device_secret, context), found.profile),
+            (grids_alone(found.helper, device_secret, context), found.profile),
             *listed(previous),
         ],
         device_secret=device_secret,
@@ -166,24 +165,6 @@ def relock(
     key = os.urandom(KEY_SIZE) if fresh_key else found.key
     rewritten = replace(found, key=key, passphrase=secret, notes=notes)
     return locked(rewritten, guard=_guard_of(found) if guard is ... else guard)
-
-
-def readable_grids(
-    helper: bytes, *, device_secret: bytes | None, guard: Guardian | None, context: Context = b""
-) -> bytes:
-    """Helper data as `previous` takes it. `guard` speaks for the root that owns a guarded one.
-
-    The result opens nothing, but it scores guesses as unguarded data does: keep it under the root.
-    """
-    opened = open_helper(helper, device_secret, context)
-    if opened.guard is None:
-        return helper
-    secret = checked_guard(guard).owner_secret or b""
-    return _grids_alone(revealed(opened, Ownership(opened.guard, secret)), device_secret, context)
-
-
-def _grids_alone(helper: Helper, device_secret: bytes | None, context: Context) -> bytes:
-    return store_helper(helper.unguarded(), device_secret, context)
 
 
 def _guard_of(found: Match) -> Guardian | None:

@@ -1,4 +1,4 @@
-"""Helper data under a guard: what the client keeps, and how it asks for a try.
+"""Helper data under a guard: what the client keeps of it.
 
 Whoever holds the grids can score guesses for free, so guarded helper data stores none in the
 clear. It keeps them in a box under the owner's secret, and that secret in a box under the key.
@@ -6,17 +6,15 @@ clear. It keeps them in a box under the owner's secret, and that secret in a box
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from cryptography.exceptions import InvalidTag
 
-from biokey.arrays import Ints
 from biokey.errors import InvalidArgument, InvalidHelper
-from biokey.extractor import blinding, body
+from biokey.extractor import body
 from biokey.extractor.body import Helper
-from biokey.extractor.guarding import Guardian, Link, Ownership, Reply, Success
+from biokey.extractor.guarding import Guardian, Link, Ownership, Success
+from biokey.extractor.helper import Context, store_helper
 from biokey.extractor.primitives import Confidential, Malformed, Random, box, unbox
 
 
@@ -37,14 +35,6 @@ def checked_guard(guard: object) -> Guardian:
             f"a guard is a Guard, not {type(guard).__name__}: pass Guard(invitation)"
         )
     return guard
-
-
-def ask(
-    guard: Guardian, samples: Sequence[tuple[Link, Mapping[int, Ints]]], passphrase: bytes
-) -> Reply:
-    """One try, of each link's shrunk features. The links are of one account."""
-    questions = [(link, partial(blinding.question, link, expected)) for link, expected in samples]
-    return guard.ask(questions, blinding.passphrase_tag(samples[0][0], passphrase))
 
 
 def hidden(helper: Helper, key: bytes, ownership: Ownership, random: Random) -> Helper:
@@ -71,3 +61,11 @@ def revealed(helper: Helper, ownership: Ownership) -> Helper:
         return body.with_grids(helper, grids)
     except (InvalidTag, Malformed):
         raise InvalidHelper("the guarded helper data's grids are not this owner's") from None
+
+
+def grids_alone(helper: Helper, device_secret: bytes | None, context: Context = b"") -> bytes:
+    """Revealed helper data, as `previous` takes it.
+
+    If it was guarded, this opens nothing. But it scores guesses, so it must stay under a key.
+    """
+    return store_helper(helper.unguarded(), device_secret, context)

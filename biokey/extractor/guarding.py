@@ -128,10 +128,6 @@ Question: TypeAlias = Callable[[bytes], bytes]
 class Guardian(Protocol):
     """Each method raises a `GuardError` if the guard cannot be reached, or refuses."""
 
-    @property
-    def owner_secret(self) -> bytes | None:
-        """The secret of the root that this speaks for, if it speaks for one."""
-
     def new_record(self, earlier: Ownership | None) -> Ownership:
         """Name a record, beside the `earlier` one if there is one. Nothing is sent yet."""
 

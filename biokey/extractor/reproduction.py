@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from biokey.arrays import Ints
 from biokey.errors import (
-    BiokeyError,
     GuardError,
     InvalidArgument,
     InvalidHelper,
@@ -17,10 +15,10 @@ from biokey.errors import (
     InvalidProfile,
     NoMatch,
 )
-from biokey.extractor import guarded
+from biokey.extractor import blinding, guarded
 from biokey.extractor.body import MAX_NAME, Helper
 from biokey.extractor.guarded import Guarded, checked_guard
-from biokey.extractor.guarding import Guardian, Link, Success
+from biokey.extractor.guarding import Guardian, Ownership, Success
 from biokey.extractor.helper import Context, open_helper
 from biokey.extractor.keys import Keys
 from biokey.extractor.lock import read_notes, try_answer, try_unlock
@@ -74,8 +72,13 @@ def match(
     guard: Guardian | None = None,
 ) -> Match:
     """As `reproduce`, for a caller that goes on to change the helper data."""
-    attempts = [Attempt(helper, ink, profile, context)]
-    return first_match(attempts, device_secret=device_secret, passphrase=passphrase, guard=guard)[1]
+    unopened = _unopened(Attempt(helper, ink, profile, context), device_secret, passphrase)
+    if unopened.helper.guard:
+        return next(_opened_by_guard(checked_guard(guard), {0: unopened}))[1]
+    features = {i: sample.features for i, sample in unopened.samples.items()}
+    key, vectors = search(unopened.helper, unopened.profile, features, unopened.passphrase)
+    notes = read_notes(unopened.helper, key)
+    return noted(replace(unopened, key=key, notes=notes, proved=tuple(sorted(vectors))), vectors)
 
 
 class Attempt(NamedTuple):
@@ -90,84 +93,73 @@ class Attempt(NamedTuple):
         return "<Attempt>"
 
 
-def first_match(
+def guarded_matches(
     attempts: Sequence[Attempt],
     *,
     device_secret: bytes | None,
+    guard: Guardian,
     passphrase: str | None = "",
-    guard: Guardian | None = None,
-) -> tuple[int, Match]:
-    """The first attempt that opens, by index. Those under one guard together cost one try.
+) -> Iterator[tuple[int, Match]]:
+    """Spend one try on helper data of one account, and give those that open, by index.
 
-    Ink that lacks one attempt's channels may open the next, so that error is raised only if no
-    attempt could be tried at all.
+    Raises `NoMatch` if none does. Ink that lacks one attempt's channels may open the next, so
+    that is an error only if nothing can be tried.
     """
-    secret = passphrase_bytes(passphrase)
-    unopened: dict[int, Match] = {}
-    errors: list[BiokeyError] = []
+    unopened, errors = {}, []
     for index, attempt in enumerate(attempts):
         try:
-            unopened[index] = _unopened(attempt, device_secret, secret)
-        except BiokeyError as error:
+            unopened[index] = _unopened(attempt, device_secret, passphrase)
+        except InvalidInk as error:
             errors.append(error)
-            continue
-        if not unopened[index].helper.guard:
-            with suppress(NoMatch):
-                return index, _opened_alone(unopened[index])
     if not unopened:
         raise errors[0]
-    links = {i: each.helper.guard for i, each in unopened.items() if each.helper.guard}
-    if not links:
-        raise NoMatch(_miss(secret))
-    return _opened_by_guard(checked_guard(guard), links, unopened, secret)
+    return _opened_by_guard(guard, unopened)
 
 
-def _unopened(attempt: Attempt, device_secret: bytes | None, passphrase: bytes) -> Match:
+def _unopened(attempt: Attempt, device_secret: bytes | None, passphrase: str | None) -> Match:
     """A match in all but its key and notes."""
     helper = open_helper(attempt.helper, device_secret, attempt.context)
     profile = profile_of(helper, attempt.profile)
-    data, samples = bytes(attempt.helper), samples_of(helper, profile, attempt.ink)
     return Match(
-        data,
-        helper,
-        profile,
-        b"",
-        Notes((), 0),
-        passphrase,
-        device_secret,
-        attempt.context,
-        samples,
+        data=bytes(attempt.helper),
+        helper=helper,
+        profile=profile,
+        key=b"",
+        notes=Notes((), 0),
+        passphrase=passphrase_bytes(passphrase),
+        device_secret=device_secret,
+        context=attempt.context,
+        samples=samples_of(helper, profile, attempt.ink),
     )
 
 
-def _opened_alone(found: Match) -> Match:
-    features = {i: sample.features for i, sample in found.samples.items()}
-    key, vectors = search(found.helper, found.profile, features, found.passphrase)
-    notes = read_notes(found.helper, key)
-    return noted(replace(found, key=key, notes=notes, proved=tuple(sorted(vectors))), vectors)
-
-
-def _opened_by_guard(
-    guard: Guardian, links: Mapping[int, Link], unopened: Mapping[int, Match], passphrase: bytes
-) -> tuple[int, Match]:
-    if len({link.client_key for link in links.values()}) > 1:
-        raise InvalidArgument("one try cannot span two accounts at a guard")
-    samples = [(link, _expected(unopened[index])) for index, link in links.items()]
-    reply = guarded.ask(guard, samples, passphrase)
+def _opened_by_guard(guard: Guardian, unopened: Mapping[int, Match]) -> Iterator[tuple[int, Match]]:
+    links = {index: each.helper.guard for index, each in unopened.items() if each.helper.guard}
+    if len(links) < len(unopened) or len({link.client_key for link in links.values()}) > 1:
+        raise InvalidArgument("one try takes guarded helper data of one account")
+    passphrase = unopened[min(links)].passphrase
+    reply = blinding.ask(guard, [(links[i], _expected(unopened[i])) for i in links], passphrase)
+    success = None
     for (index, link), answers in zip(links.items(), reply.answers, strict=True):
-        found = unopened[index]
-        tried = (try_answer(found.helper, answer, passphrase) for answer in answers)
+        helper = unopened[index].helper
+        tried = (try_answer(helper, answer, passphrase) for answer in answers)
         if opened := next(filter(None, tried), None):
             key, proved = opened
-            ownership, success = guarded.ownership_of(found.helper, link, key), Success()
-            # The key is known, whatever becomes of the guard now. The next success clears this try.
-            with suppress(GuardError):
-                success = guard.confirm(ownership, reply.receipt)
-            helper = guarded.revealed(found.helper, ownership)
-            found = replace(found, helper=helper, key=key, notes=read_notes(helper, key))
-            return index, replace(found, proved=proved, guarded=Guarded(guard, ownership, success))
-    lacking = "" if all(reply.answers) else ", or is for a slot that the guard no longer holds"
-    raise reply.standing.miss(_miss(passphrase) + lacking)
+            ownership = guarded.ownership_of(helper, link, key)
+            success = success or _confirmed(guard, ownership, reply.receipt)
+            helper, held = guarded.revealed(helper, ownership), Guarded(guard, ownership, success)
+            found = replace(unopened[index], helper=helper, key=key, notes=read_notes(helper, key))
+            yield index, replace(found, proved=proved, guarded=held)
+    if success is None:
+        lacking = "" if all(reply.answers) else ", or is for a slot that the guard no longer holds"
+        raise reply.standing.miss(_miss(passphrase) + lacking)
+
+
+def _confirmed(guard: Guardian, ownership: Ownership, receipt: bytes) -> Success:
+    try:
+        return guard.confirm(ownership, receipt)
+    except GuardError:  # The key is known all the same, and the next success clears this try.
+        return Success()
 
 
 def _expected(found: Match) -> dict[int, Ints]:

@@ -81,7 +81,7 @@ class Guard(Confidential):
     ) -> None:
         location, self._token = parse_invitation(invitation)
         self.location = location.text
-        self.owner_secret: bytes | None = None
+        self._owner_secret: bytes | None = None
         self._account: bytes | None = None
         self._name = _account_name(name)
         self._pin = location.pin
@@ -101,9 +101,15 @@ class Guard(Confidential):
         """Raise unless the guard is there and would open an account. It spends nothing."""
         self._call(Ed25519PrivateKey.generate(), Operation.INVITED, NO_ID, [self._token])
 
-    def standing(self, link: Link) -> Standing:
+    def standing(self, *links: Link) -> Standing:
         """The tries that are left, and any wait. It needs no unlock, and spends nothing."""
-        return self._versions(request_key(link.client_key), [link])[0].standing
+        return self._versions(request_key(links[0].client_key), links)[0].standing
+
+    def retire(self, ticket: bytes) -> None:
+        """Delete a ticket's record, so that its helper data opens nothing. It may be repeated."""
+        location, request = _read_ticket(ticket)
+        self._check_pin(location)
+        self._send(request)
 
     # What `enroll`, `reproduce` and `learn` call
 
@@ -111,7 +117,7 @@ class Guard(Confidential):
         if earlier and not self._continues(earlier.link):
             earlier = None
         account = self._account or (earlier.link.account if earlier else os.urandom(ID_SIZE))
-        secret = self.owner_secret or (earlier.secret if earlier else os.urandom(KEY_SIZE))
+        secret = self._owner_secret or (earlier.secret if earlier else os.urandom(KEY_SIZE))
         return Ownership.of_new_record(self.location, account, secret)
 
     def add(self, new: Ownership, record: SealedRecord, earlier: Ownership | None) -> None:
@@ -166,22 +172,12 @@ class Guard(Confidential):
         self, keys: Keys, *, account: bytes | None = None, name: str | None = None
     ) -> Guard:
         """This guard, speaking for a root and for one account: by default, a new one."""
-        guard = Guard.__new__(Guard)
+        guard = Guard.__new__(Guard)  # It shares the connections. A secret cannot be copied.
         vars(guard).update(vars(self))
-        guard.owner_secret = keys.for_purpose("guard-owner", self._pin.hex())
+        guard._owner_secret = self._connections.location.owner_secret(keys)
         guard._account = account or os.urandom(ID_SIZE)
         guard._name = self._name if name is None else _account_name(name)
         return guard
-
-    def retirement(self, link: Link) -> bytes:
-        """A ticket that `retire` redeems later, with no unlock, to delete this record."""
-        return self.ticket(Ownership(link, self._root()[0]))
-
-    def retire(self, ticket: bytes) -> None:
-        """Delete a ticket's record, so that its helper data opens nothing. It may be repeated."""
-        location, request = _read_ticket(ticket)
-        self._check_pin(location)
-        self._send(request)
 
     def lift(self) -> None:
         """End this account's lock or wait."""
@@ -204,9 +200,9 @@ class Guard(Confidential):
         self._call(owner_key(self._root()[0]), Operation.REVOKE, account, [])
 
     def _root(self) -> tuple[bytes, bytes]:
-        if self.owner_secret is None or self._account is None:
+        if self._owner_secret is None or self._account is None:
             raise InvalidArgument("this needs the guard that for_root returns")
-        return self.owner_secret, self._account
+        return self._owner_secret, self._account
 
     # Requests
 
@@ -290,10 +286,8 @@ class Guard(Confidential):
         )
 
 
-def retire(ticket: bytes) -> None:
-    """`Guard.retire`, at the guard that the ticket names."""
-    with Guard(_read_ticket(ticket)[0]) as guard:
-        guard.retire(ticket)
+def ticket_location(ticket: bytes) -> str:
+    return _read_ticket(ticket)[0]
 
 
 def _read_ticket(ticket: bytes) -> tuple[str, bytes]:

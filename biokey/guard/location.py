@@ -13,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from biokey.errors import InvalidArgument, InvalidInvitation
+from biokey.extractor.keys import Keys
 
 PINNED = "biokey-guard"
 TOKEN_SIZE = 16
@@ -39,6 +40,10 @@ class Location(NamedTuple):
     @property
     def address(self) -> str:
         return join_address(self.host, self.port)
+
+    def owner_secret(self, root: Keys) -> bytes:
+        """What owns a root's accounts here. It differs at every pinned guard."""
+        return root.for_purpose("guard-owner", self.pin.hex())
 
 
 def parse_invitation(text: str) -> tuple[Location, bytes]:

@@ -13,9 +13,13 @@ from functools import cached_property
 from typing import Any
 
 from biokey.errors import InvalidArgument
+from biokey.extractor.guarded import grids_alone, revealed
+from biokey.extractor.guarding import Link, Ownership
+from biokey.extractor.helper import open_helper
 from biokey.extractor.keys import KEY_KINDS, Keys
 from biokey.extractor.primitives import MAX_TEXT, Confidential, derive, framed, sha256
 from biokey.extractor.strength import Strength
+from biokey.guard.location import parse_invitation
 from biokey.keystore import contents, format, format1, phrase
 from biokey.keystore.contents import (
     ID_SIZE,
@@ -113,11 +117,13 @@ def known_grids(
     state: State, survives: Callable[[SecretReference], bool], replacing: Slot | None = None
 ) -> KnownGrids:
     """`survives` says whether a device secret will still exist once the new slot is saved."""
-    live = as_earlier(state.index, [slot for slot in state.index.slots if slot != replacing])
+    live = as_earlier(
+        state.root, state.index, [slot for slot in state.index.slots if slot != replacing]
+    )
     departed = [*state.vault.opened.earlier_slots]
     secrets = [old.secret for old in state.ledger.old_copies if old.claim != UNLIMITED]
     if replacing:
-        departed += as_earlier(state.index, [replacing])
+        departed += as_earlier(state.root, state.index, [replacing])
         secrets.append(state.device)
     if departed and any(secret == ANY_SECRET or survives(secret) for secret in secrets):
         return KnownGrids((*departed, *live), ())
@@ -125,8 +131,25 @@ def known_grids(
     return KnownGrids((*paired, *live), tuple(slot for slot in departed if not slot.paired))
 
 
-def as_earlier(index: Index, slots: Iterable[Slot]) -> list[EarlierSlot]:
-    return [EarlierSlot(index.helper_key, slot.helper, slot.profile) for slot in slots]
+def as_earlier(root: bytes, index: Index, slots: Iterable[Slot]) -> list[EarlierSlot]:
+    """A guarded slot's grids are readable in the result, which belongs under the root."""
+
+    def readable(data: bytes) -> bytes:
+        helper = open_helper(data, index.helper_key)
+        if helper.guard is None:
+            return data
+        return grids_alone(revealed(helper, ownership(root, helper.guard)), index.helper_key)
+
+    return [EarlierSlot(index.helper_key, readable(slot.helper), slot.profile) for slot in slots]
+
+
+def links_of(index: Index, slots: Iterable[Slot]) -> list[Link]:
+    """Where the guarded ones among these slots have their records."""
+    return [link for slot in slots if (link := open_helper(slot.helper, index.helper_key).guard)]
+
+
+def ownership(root: bytes, link: Link) -> Ownership:
+    return Ownership(link, parse_invitation(link.location)[0].owner_secret(Keys(root, NOTHING)))
 
 
 def empty(root: bytes, device: SecretReference, helper_key: bytes) -> State:
@@ -216,6 +239,11 @@ def remember_slots(state: State, slots: Iterable[EarlierSlot]) -> State:
 
 def with_passphrase(state: State, has_passphrase: bool) -> State:
     return replace(state, index=replace(state.index, has_passphrase=has_passphrase))
+
+
+def with_tickets(state: State, added: Iterable[bytes] = (), done: Collection[bytes] = ()) -> State:
+    tickets = (*state.ledger.guard_tickets, *added)
+    return _with_ledger(state, guard_tickets=tuple(each for each in tickets if each not in done))
 
 
 def with_learning(state: State, learns: bool) -> State:
@@ -341,7 +369,7 @@ class Belongings(Confidential):
     def of(cls, state: State) -> Belongings:
         """What goes to another machine, for which this one's slots stay within a thief's reach."""
         index = state.index
-        live = [replace(slot, paired=True) for slot in as_earlier(index, index.slots)]
+        live = [replace(slot, paired=True) for slot in as_earlier(state.root, index, index.slots)]
         slots = (*state.vault.opened.earlier_slots, *live)
         return cls(state.root, state.secrets, slots, index.public_keys, index.public_data)
 

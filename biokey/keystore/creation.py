@@ -9,10 +9,10 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from biokey import files, keystore
-from biokey.errors import BiokeyError
+from biokey.errors import BiokeyError, GuardError
 from biokey.extractor.primitives import KEY_SIZE, Confidential, clean_name, sha256
 from biokey.keystore import changes, devices, format, phrase, places
 from biokey.keystore.changes import Belongings, State
@@ -27,10 +27,13 @@ from biokey.keystore.contents import (
 from biokey.keystore.device_record import NO_HOME, DeviceRecord
 from biokey.keystore.devices import GivenSecret
 from biokey.keystore.errors import AlreadyExists, DamagedKeystore, InvalidPairing, InvalidPhrase
-from biokey.keystore.options import PendingSlot, SampleSource, SlotOptions
+from biokey.keystore.options import GuardChoice, PendingSlot, SampleSource, SlotOptions
 from biokey.keystore.repository import Announce, Repository, parse_fingerprint
 from biokey.keystore.salvage import Salvage, salvage
 from biokey.keystore.storage import KeystoreFile
+
+if TYPE_CHECKING:
+    from biokey.keystore.guarding import Predecessor
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +45,7 @@ class FirstSlot(Confidential):
     passphrase: str
     passphrase_bits: float
     options: SlotOptions
+    guard: GuardChoice
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,6 +174,9 @@ def establish(
     def survives(old: SecretReference) -> bool:
         return old.device_id not in doomed and repository.is_kept(old)
 
+    invited = None
+    if first.guard is not None and first.guard is not ...:
+        invited = keystore.guarding.new_account(first.guard, origin.root)
     pending = keystore.slots.enroll(
         first.samples,
         state.index.helper_key,
@@ -178,6 +185,15 @@ def establish(
         changes.known_grids(state, survives),
         first.options,
     )
+    old, stays = _guarded_predecessor(origin, doomed), False
+    if invited:
+        pending = keystore.guarding.place(pending, invited)
+    elif old and first.guard is ...:
+        try:
+            pending, stays = old.take_over(pending, origin.root), True
+            state = changes.with_tickets(state, old.tickets())
+        except GuardError as error:
+            repository.notify(f"The keystore could not stay under its guard: {error}.")
     slot, claim = keystore.slots.wrap(pending, name, origin.root)
     state = changes.replace_slots(state, {name: (slot, claim)})
     state = changes.with_passphrase(state, bool(first.passphrase))
@@ -195,7 +211,34 @@ def establish(
         raise BiokeyError(
             f"another process wrote {repository.storage.name} meanwhile: nothing was changed"
         )
+    if old and stays:
+        old.start_afresh(origin.root, repository.notify)
+    elif old:  # Its guard may be gone for good, so no ticket is kept for later unlocks to retry.
+        keystore.guarding.redeem(old.tickets(), None, repository.notify)
+    if not (invited or stays) and first.guard is ...:
+        _notify_of_lost_guard(repository, origin)
     return saved, (slot, pending)
+
+
+def _guarded_predecessor(origin: Origin, doomed: Sequence[bytes]) -> Predecessor | None:
+    """Only a deleted device secret shows that the file in place is no copy of a working one."""
+    file = origin.in_place
+    if file and file.index and file.device_id in doomed and _guard_of(file):
+        return keystore.guarding.Predecessor(file.belongings.root, file.index)
+    return None
+
+
+def _guard_of(file: Salvage) -> str | None:
+    links = changes.links_of(file.index, file.index.slots) if file.index else []
+    return links[0].location if links else None
+
+
+def _notify_of_lost_guard(repository: Repository, origin: Origin) -> None:
+    if location := next(filter(None, map(_guard_of, origin.files)), None):
+        repository.notify(
+            "This keystore has NO guard, so nothing limits a thief's tries until it is moved "
+            f"under one with a new invitation. The old keystore's guard was {location}"
+        )
 
 
 def _inherit(state: State, origin: Origin) -> State:

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from biokey import keystore
 from biokey.errors import InvalidArgument
+from biokey.extractor.guarding import Link, Standing
 from biokey.extractor.helper import open_helper
 from biokey.extractor.primitives import Confidential, clean_name
 from biokey.extractor.stretch import Stretch
+from biokey.keystore.changes import links_of
 from biokey.keystore.contents import MAX_SLOTS, Index, Slot
 from biokey.keystore.devices import DeviceSecret
 from biokey.keystore.format import DEFAULT_LABEL, reading
 from biokey.keystore.repository import Repository
 
 if TYPE_CHECKING:
+    from biokey.guard.client import Guard
     from biokey.hashing.profile import Profile
 
 
@@ -46,8 +49,8 @@ def find_slot(index: Index, name: str) -> Slot:
 class LockedKeystore(Confidential):
     """All of a `Keystore` that takes no handwriting."""
 
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+    def __init__(self, repository: Repository, guard: Guard | None = None) -> None:
+        self._repository, self._guard = repository, guard
 
     def __repr__(self) -> str:
         return f"<Keystore {self.fingerprint}>"
@@ -87,6 +90,33 @@ class LockedKeystore(Confidential):
     def learns(self) -> bool:
         """Whether an unlock moves the grid toward its sample, unless that call says otherwise."""
         return self._index.learns
+
+    @property
+    def guard_link(self) -> Link | None:
+        """The first slot's record. Either every slot has one, in the same account, or none has."""
+        return next(iter(links_of(self._index, self._index.slots[:1])), None)
+
+    @property
+    def guard(self) -> str | None:
+        """The location of the guard that limits its tries, if one does."""
+        return link.location if (link := self.guard_link) else None
+
+    def guard_client(self) -> Guard | None:
+        """The client for that guard: the one that the keystore was given, or else a plain one."""
+        if (location := self.guard) is None:
+            return None
+        if self._guard is None or self._guard.location != location:
+            self._guard = keystore.guarding.client(location)
+        return self._guard
+
+    def use_guard(self, guard: Guard | None) -> None:
+        """Reach the keystore's guard through this client from now on."""
+        self._guard = guard
+
+    def guard_standing(self) -> Standing | None:
+        """The tries that are left, and any wait. It spends none. Raises `GuardError`."""
+        guard = self.guard_client()
+        return guard.standing(*links_of(self._index, self._index.slots)) if guard else None
 
     @property
     def proven(self) -> bool:

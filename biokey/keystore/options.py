@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 from biokey.extractor.primitives import Confidential
@@ -12,6 +13,7 @@ from biokey.extractor.strength import Strength
 if TYPE_CHECKING:
     from biokey.extractor.opened import Match
     from biokey.extractor.stretch import Stretch
+    from biokey.guard.client import Guard
     from biokey.hashing.registry import ProfileLike
     from biokey.ink.model import Ink
 
@@ -22,6 +24,8 @@ Build: TypeAlias = "Callable[[Samples], PendingSlot]"
 Check: TypeAlias = "Callable[[PendingSlot, Ink | Mapping[str, Ink]], object]"
 # Samples, or a function that collects them: it may `build` many slots, and `check` them.
 SampleSource: TypeAlias = "Samples | Callable[[Build, Check], PendingSlot]"
+# An invitation or a `Guard`, None for no guard, or `...` for the one that it had.
+GuardChoice: TypeAlias = "Guard | str | EllipsisType | None"
 
 
 class SlotOptions(TypedDict, total=False):

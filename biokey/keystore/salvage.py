@@ -70,5 +70,5 @@ def _format1(data: bytes, root: bytes, devices: Devices) -> Salvage:
 def _belongings(root: bytes, vault: contents.Vault, index: Index | None) -> Belongings:
     if index is None:
         return Belongings(root, vault.secrets, vault.earlier_slots, {}, {})
-    slots = (*vault.earlier_slots, *changes.as_earlier(index, index.slots))
+    slots = (*vault.earlier_slots, *changes.as_earlier(root, index, index.slots))
     return Belongings(root, vault.secrets, slots, index.public_keys, index.public_data)

@@ -11,11 +11,12 @@ from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, NoMatch
 from biokey.extractor import enrollment
 from biokey.extractor.body import Helper
 from biokey.extractor.changes import relock
+from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import change_device_secret, open_helper
 from biokey.extractor.learning import corrected, learn_from
 from biokey.extractor.opened import Match
 from biokey.extractor.primitives import sha256
-from biokey.extractor.reproduction import checked, match, writing_name
+from biokey.extractor.reproduction import Attempt, checked, guarded_matches, match, writing_name
 from biokey.extractor.stretch import Stretch
 from biokey.hashing import profile_file
 from biokey.hashing.profile import Profile
@@ -141,10 +142,12 @@ def _previous(
     return previous
 
 
-def rewrite(opened: PendingSlot, slot: Slot, passphrase: str, bits: float) -> PendingSlot:
+def rewrite(
+    opened: PendingSlot, slot: Slot, passphrase: str, bits: float, guard: Guardian | None
+) -> PendingSlot:
     """The same grids under a fresh key, so that no old copy's key opens what is wrapped next."""
     latest = opened.match.rebased(slot.helper)
-    made = relock(latest, passphrase=passphrase, passphrase_bits=bits, fresh_key=True)
+    made = relock(latest, passphrase=passphrase, passphrase_bits=bits, fresh_key=True, guard=guard)
     return replace(opened, match=made.match)
 
 
@@ -161,21 +164,21 @@ def after_unlock(opened: PendingSlot, slot: Slot, *, learn: bool) -> ClaimedSlot
 
 
 def open_first(
-    index: Index, slots: Sequence[Slot], ink: Inks, passphrase: str
+    index: Index, slots: Sequence[Slot], ink: Inks, passphrase: str, guard: Guardian | None
 ) -> tuple[Slot, PendingSlot]:
     """The first of these slots that the ink opens."""
     samples, errors = _listed(ink), list[Exception]()
-    for slot, opened, _ in _matches(index, slots, samples, passphrase, errors):
+    for slot, opened, _ in _matches(index, slots, samples, passphrase, guard, errors):
         return slot, opened
     raise _failure(index, slots, errors)
 
 
 def open_every(
-    index: Index, slots: Sequence[Slot], ink: Inks, passphrase: str
+    index: Index, slots: Sequence[Slot], ink: Inks, passphrase: str, guard: Guardian | None
 ) -> list[tuple[Slot, PendingSlot]]:
     """Every one of these slots that some of the samples open. Each sample must have a use."""
     samples, errors = _listed(ink), list[Exception]()
-    found = list(_matches(index, slots, samples, passphrase, errors))
+    found = list(_matches(index, slots, samples, passphrase, guard, errors))
     if not found:
         raise _failure(index, slots, errors)
     # A sample that missed must not cost its slot, which the caller may go on to remove.
@@ -190,19 +193,22 @@ def _matches(
     slots: Sequence[Slot],
     samples: Sequence[NamedSample],
     passphrase: str,
+    guard: Guardian | None,
     errors: list[Exception],
 ) -> Iterator[tuple[Slot, PendingSlot, Iterable[int]]]:
     """Each slot that opens, and the samples that it took. Misses are added to `errors`."""
+    if guard:
+        yield from _guarded_matches(index, slots, samples, passphrase, guard, errors)
+        return
     taken: set[int] = set()
     for slot in slots:
         groups = _groups(open_helper(slot.helper, index.helper_key), [name for name, _ in samples])
         # One writing may be in two slots, so a sample that has been used is tried last.
         for group in sorted(groups, key=lambda group: len(taken.intersection(group.values()))):
-            named = {name: samples[i][1] for name, i in group.items()}
             try:
                 found = match(
                     slot.helper,
-                    named.get("", named),
+                    _inks(group, samples),
                     device_secret=index.helper_key,
                     passphrase=passphrase,
                     profile=profile_of(slot),
@@ -213,6 +219,35 @@ def _matches(
                 taken.update(group.values())
                 yield slot, PendingSlot(found, slot.profile), group.values()
                 break
+
+
+def _guarded_matches(
+    index: Index,
+    slots: Sequence[Slot],
+    samples: Sequence[NamedSample],
+    passphrase: str,
+    guard: Guardian,
+    errors: list[Exception],
+) -> Iterator[tuple[Slot, PendingSlot, Iterable[int]]]:
+    """As `_matches`, but each try asks every slot at once: a sample costs one try, not several."""
+    names, key = [name for name, _ in samples], index.helper_key
+    left = {slot: _groups(open_helper(slot.helper, key), names) for slot in slots}
+    while tried := [(slot, groups.pop(0)) for slot, groups in left.items() if groups]:
+        attempts = [Attempt(s.helper, _inks(group, samples), profile_of(s)) for s, group in tried]
+        try:
+            for position, found in guarded_matches(
+                attempts, device_secret=key, guard=guard, passphrase=passphrase
+            ):
+                slot, group = tried[position]
+                del left[slot]
+                yield slot, PendingSlot(found, slot.profile), group.values()
+        except (NoMatch, InvalidInk) as error:
+            errors.insert(0, error)  # The last miss knows how many tries are left.
+
+
+def _inks(group: Mapping[str, int], samples: Sequence[NamedSample]) -> Ink | dict[str, Ink]:
+    named = {name: samples[i][1] for name, i in group.items()}
+    return named.get("", named)
 
 
 def _groups(helper: Helper, names: Sequence[str]) -> list[dict[str, int]]:

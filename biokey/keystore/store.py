@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack, cast
 
 from biokey import keystore
 from biokey.errors import InvalidArgument, NoMatch
@@ -14,11 +14,14 @@ from biokey.keystore.contents import Slot
 from biokey.keystore.creation import FirstSlot, Origin, Recoverable
 from biokey.keystore.devices import DeviceSecret
 from biokey.keystore.locked import LockedKeystore, find_slot
-from biokey.keystore.options import Inks, SampleSource, SlotOptions
+from biokey.keystore.options import GuardChoice, Inks, SampleSource, SlotOptions
 from biokey.keystore.pairing import Parcel
 from biokey.keystore.repository import Announce, Repository
 from biokey.keystore.storage import Where
 from biokey.keystore.unlocked import Unlocked
+
+if TYPE_CHECKING:
+    from biokey.guard.client import Guard
 
 
 class Keystore(LockedKeystore):
@@ -28,6 +31,7 @@ class Keystore(LockedKeystore):
     device_secret: a file's path, 32 bytes, or a `DeviceSecretProvider`. By default
         BIOKEY_DEVICE_SECRET, or the system's keychain.
     fingerprint: that of the root which the caller expects.
+    guard: the client for its guard, if that needs headers or its own TLS settings.
     """
 
     def __init__(
@@ -36,8 +40,10 @@ class Keystore(LockedKeystore):
         *,
         device_secret: DeviceSecret = None,
         fingerprint: str | None = None,
+        guard: Guard | None = None,
     ) -> None:
-        super().__init__(Repository(path, device_secret))
+        client = None if guard is None else keystore.guarding.client(guard)
+        super().__init__(Repository(path, device_secret), client)
         self._repository.load(fingerprint)
 
     @staticmethod
@@ -55,6 +61,7 @@ class Keystore(LockedKeystore):
         passphrase_bits: float = 0.0,
         slot: str = "main",
         learn: bool = True,
+        guard: Guard | str | None = None,
         on_phrase: Callable[[str], None] | None = None,
         **options: Unpack[SlotOptions],
     ) -> Unlocked:
@@ -62,10 +69,11 @@ class Keystore(LockedKeystore):
 
         `on_phrase` gets the recovery phrase when only the last step is left. If it raises, no
         file is saved. A `Storage` has no such step, so there it is called after the save.
+        `guard` is an invitation, or a `Guard`, which then limits the tries.
         """
         repository = Repository(path, device_secret)
         origin = creation.new_root(repository)
-        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options)
+        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options, guard)
         announce = (lambda: on_phrase(phrases.encode(origin.root))) if on_phrase else None
         return _establish(repository, origin, first, learn, announce)
 
@@ -95,6 +103,7 @@ class Keystore(LockedKeystore):
         passphrase_bits: float = 0.0,
         slot: str = "main",
         learn: bool | None = None,
+        guard: GuardChoice = ...,
         **options: Unpack[SlotOptions],
     ) -> Unlocked:
         """Rebuild the keystore of a phrase, with one new slot and a new device secret.
@@ -102,10 +111,14 @@ class Keystore(LockedKeystore):
         Every derived key is the same. Stored secrets and labels come from the keystore at `path`
         and from `backup`, a path or a keystore's bytes. Neither needs its device secret. A
         keystore with another root is never replaced.
+
+        `guard` is a new invitation, or None for no guard. By default, a recovery on a guarded
+        keystore's own machine stays with that guard, and ends its lock. Where it cannot, the
+        recovery still works, without a guard, and `notices` say so.
         """
         repository = Repository(path, device_secret)
         origin = creation.from_phrase(repository, phrase, backup, fingerprint)
-        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options)
+        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options, guard)
         return _establish(repository, origin, first, learn)
 
     @staticmethod
@@ -128,6 +141,7 @@ class Keystore(LockedKeystore):
         passphrase_bits: float = 0.0,
         slot: str = "main",
         learn: bool | None = None,
+        guard: GuardChoice = ...,
         **options: Unpack[SlotOptions],
     ) -> Unlocked:
         """Make this machine's keystore from another's parcel, with its own slot and secret.
@@ -140,7 +154,7 @@ class Keystore(LockedKeystore):
         parcel.check(fingerprint)
         repository = Repository(path, device_secret)
         origin = creation.from_parcel(repository, parcel.belongings)
-        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options)
+        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options, guard)
         return _establish(repository, origin, first, learn)
 
     def unlock(
@@ -156,7 +170,7 @@ class Keystore(LockedKeystore):
         `learn` says whether to learn from the ink. By default, the keystore's setting does.
         """
         slots = self._to_try(passphrase, slot)
-        opened = keystore.slots.open_first(self._index, slots, ink, passphrase)
+        opened = keystore.slots.open_first(self._index, slots, ink, passphrase, self.guard_client())
         return Unlocked.by_hand(self, self._repository, passphrase, [opened], learn)
 
     def unlock_slots(
@@ -172,7 +186,9 @@ class Keystore(LockedKeystore):
         Raises `UnusedSample` if one of them opens no slot.
         """
         slots = self._to_try(passphrase, slot)
-        opened = keystore.slots.open_every(self._index, slots, samples, passphrase)
+        opened = keystore.slots.open_every(
+            self._index, slots, samples, passphrase, self.guard_client()
+        )
         return Unlocked.by_hand(self, self._repository, passphrase, opened, learn)
 
     def _to_try(self, passphrase: str, name: str | None) -> tuple[Slot, ...]:
@@ -191,5 +207,8 @@ def _establish(
 ) -> Unlocked:
     state, opened = creation.establish(repository, origin, first, learn, announce)
     store = Keystore.__new__(Keystore)  # The repository holds what was just saved.
-    LockedKeystore.__init__(store, repository)
-    return Unlocked(store, repository, state, first.passphrase, [opened], None)
+    guarded = opened[1].match.guarded
+    LockedKeystore.__init__(store, repository, cast("Guard", guarded.guard) if guarded else None)
+    unlocked = Unlocked(store, repository, state, first.passphrase, [opened], None)
+    unlocked.settle_with_guard()
+    return unlocked

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 from biokey import keystore
 from biokey.errors import BiokeyError, InvalidArgument
@@ -20,6 +20,9 @@ from biokey.keystore.contents import SecretReference, Slot
 from biokey.keystore.locked import LockedKeystore, find_slot
 from biokey.keystore.options import Inks, PendingSlot, SampleSource, SlotOptions
 from biokey.keystore.repository import Announce, Repository, Snapshot
+
+if TYPE_CHECKING:
+    from biokey.guard.client import Guard
 
 
 class Unlocked(Confidential):
@@ -41,6 +44,8 @@ class Unlocked(Confidential):
         self._known: tuple[Snapshot, State] | None = repository.snapshot, state
         self._passphrase, self._learn = passphrase, learn
         self._opened = {slot.name: pending for slot, pending in opened}
+        # The misses that the guard counted between the last unlock and this one.
+        self.misses = max(pending.match.misses for _, pending in opened)
         self._slots = _identities(state)  # As they were when the passphrase was proved.
 
     @classmethod
@@ -57,6 +62,7 @@ class Unlocked(Confidential):
         state = repository.prove(format.unwrap_root(key, slot.wrapped_root, header))
         unlocked = cls(store, repository, state, passphrase, opened, learn)
         unlocked._save_unlock(opened)
+        unlocked.settle_with_guard()
         return unlocked
 
     def __enter__(self) -> Self:
@@ -82,9 +88,16 @@ class Unlocked(Confidential):
         return self._known[1]
 
     def _update(
-        self, change: Callable[[State], State], *, revoke: bool = False, announce: Announce = None
+        self,
+        change: Callable[[State], State],
+        *,
+        revoke: bool = False,
+        announce: Announce = None,
+        optional: bool = False,
     ) -> None:
-        state = self._repository.update(self._state.root, change, revoke=revoke, announce=announce)
+        state = self._repository.update(
+            self._state.root, change, revoke=revoke, announce=announce, optional=optional
+        )
         self._known = self._repository.snapshot, state
 
     def _save_unlock(self, opened: Sequence[tuple[Slot, PendingSlot]]) -> None:
@@ -231,7 +244,7 @@ class Unlocked(Confidential):
         index = self._state.index
         self._check_unchanged(self._state)
         slot, pending = keystore.slots.open_first(
-            index, [find_slot(index, name)], ink, self._passphrase
+            index, [find_slot(index, name)], ink, self._passphrase, self.store.guard_client()
         )
         self._opened[slot.name] = pending
         self._save_unlock([(slot, pending)])
@@ -272,7 +285,7 @@ class Unlocked(Confidential):
         """Rewrite every slot under a new passphrase ("" for none), and revoke old copies."""
         removed = self._consent(remove_unopened)
         self._replace_slots(
-            self._rewritten(passphrase, passphrase_bits),
+            self._rewritten(passphrase, passphrase_bits, self._account(self._state.root)),
             removed,
             first=lambda state: changes.with_passphrase(state, bool(passphrase)),
             revoke=not keep_device_secret,
@@ -288,13 +301,49 @@ class Unlocked(Confidential):
         `on_phrase` gets the new one when only the last step is left. If it raises, nothing changes.
         """
         root, removed = os.urandom(KEY_SIZE), self._consent(remove_unopened)
+        guard, leaves_no_copy = self._account(root), self._leaves_no_copy(self._state)
         self._replace_slots(
-            self._rewritten(self._passphrase, self._passphrase_bits),
+            self._rewritten(self._passphrase, self._passphrase_bits, guard),
             removed,
             first=lambda state: changes.with_root(state, root),
             revoke=True,
             announce=(lambda: on_phrase(phrase.encode(root))) if on_phrase else None,
         )
+        if guard and leaves_no_copy:
+            keystore.guarding.disown(guard, self._repository.notify)
+
+    # The guard
+
+    def move_to_guard(self, guard: Guard | str | None, *, remove_unopened: bool = False) -> None:
+        """Rewrite every slot under a guard, by its invitation, or with None under no guard.
+
+        No key changes. Old copies are revoked, by rotating the device secret.
+        """
+        if guard is None and self.store.guard is None:
+            raise InvalidArgument("the keystore has no guard to leave")
+        removed, root = self._consent(remove_unopened), self._state.root
+        invited = None if guard is None else keystore.guarding.new_account(guard, root)
+        rewritten = self._rewritten(self._passphrase, self._passphrase_bits, invited)
+        self._replace_slots(rewritten, removed, revoke=True)
+        self.store.use_guard(invited)
+
+    def settle_with_guard(self, guard: Guard | None = None) -> None:
+        """Retire the records of slots that are gone. If a change could not, an unlock does."""
+        if tickets := self._state.ledger.guard_tickets:
+            known = guard or self.store.guard_client()
+            done = keystore.guarding.redeem(tickets, known, self._repository.notify)
+            with suppress(Exception):  # A ticket that stays is only redeemed again.
+                self._update(lambda state: changes.with_tickets(state, done=done), optional=True)
+
+    def _account(self, root: bytes) -> Guard | None:
+        guard, link = self.store.guard_client(), self.store.guard_link
+        return keystore.guarding.account(guard, link, root) if guard and link else None
+
+    def _leaves_no_copy(self, state: State) -> bool:
+        """Whether no other file in use can hold these slots, once this device secret is gone."""
+        secrets = [old.secret for old in state.ledger.old_copies]
+        others = [secret for secret in secrets if secret.device_id != state.device.device_id]
+        return self._repository.may_delete_secret and not any(map(self._repository.is_kept, others))
 
     @property
     def _passphrase_bits(self) -> float:
@@ -318,7 +367,7 @@ class Unlocked(Confidential):
         def survives(secret: SecretReference) -> bool:
             return secret.device_id != doomed and repository.is_kept(secret)
 
-        return keystore.slots.enroll(
+        pending = keystore.slots.enroll(
             samples,
             state.index.helper_key,
             self._passphrase,
@@ -327,12 +376,16 @@ class Unlocked(Confidential):
             options,
             replacing,
         )
+        guard = self._account(state.root)
+        return keystore.guarding.place(pending, guard) if guard else pending
 
-    def _rewritten(self, passphrase: str, bits: float) -> dict[str, PendingSlot]:
+    def _rewritten(
+        self, passphrase: str, bits: float, guard: Guard | None
+    ) -> dict[str, PendingSlot]:
         rewrite, state = keystore.slots.rewrite, self._state
         self._check_unchanged(state)
         return {
-            name: rewrite(opened, state.slots[name][0], passphrase, bits)
+            name: rewrite(opened, state.slots[name][0], passphrase, bits, guard)
             for name, opened in self._opened.items()
         }
 
@@ -359,11 +412,17 @@ class Unlocked(Confidential):
         revoke: bool = False,
         announce: Announce = None,
     ) -> None:
+        guard = self.store.guard_client()
+
         def change(state: State) -> State:
             self._check_unchanged(state)
+            if guard and revoke:
+                state = self._retiring(state, guard, [*removed, *new])
             departing = [*removed, *new] if new_grids else removed
             if grids := [state.slots[name][0] for name in departing]:
-                state = changes.remember_slots(state, changes.as_earlier(state.index, grids))
+                state = changes.remember_slots(
+                    state, changes.as_earlier(state.root, state.index, grids)
+                )
             state = first(state)
             wrapped = {name: keystore.slots.wrap(new[name], name, state.root) for name in new}
             return changes.replace_slots(state, wrapped, removed)
@@ -371,6 +430,16 @@ class Unlocked(Confidential):
         self._update(change, revoke=revoke, announce=announce)
         self._slots = _identities(self._state)
         self._opened = {n: o for n, o in {**self._opened, **new}.items() if n not in removed}
+        self.settle_with_guard(guard)
+
+    def _retiring(self, state: State, guard: Guard, names: Collection[str]) -> State:
+        """Work on a copy must not lock the original, whose slots have the same records."""
+        if not self._leaves_no_copy(state):
+            self._repository.notify("The guard keeps the old slots, which a copy may still need.")
+            return state
+        slots = [slot for slot in state.index.slots if slot.name in names]
+        tickets = keystore.guarding.tickets(guard, state.root, state.index, slots)
+        return changes.with_tickets(state, tickets)
 
 
 def _identities(state: State) -> dict[str, bytes]:

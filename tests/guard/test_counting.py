@@ -215,7 +215,7 @@ def test_a_new_slot_or_a_retired_one_does_not_end_a_lock(guard):
     first = enroll(guard=owner)
     miss(first, guard, 10)
     second = enroll(samples(2), guard=owner)
-    owner.retire(owner.retirement(link_of(first)))
+    owner.retire(owner.ticket(first.match.guarded.ownership))
     with pytest.raises(biokey.GuardLocked):
         reproduce(second, ink(2), guard=guard)
     owner.lift()

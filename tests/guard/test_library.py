@@ -9,10 +9,8 @@ import pytest
 
 import biokey
 from biokey import Guard
-from biokey.extractor.changes import readable_grids
 from biokey.extractor.helper import open_helper, seal, unseal
-from biokey.extractor.reproduction import Attempt, first_match
-from biokey.guard.client import retire
+from biokey.extractor.reproduction import Attempt, guarded_matches
 from biokey.ink.synthetic import SyntheticWriter
 from tests.extractor.common import SECRET, as_csv, enroll, ink, opens, reproduce, samples
 from tests.guard.common import STRANGER, learn, link_of, miss
@@ -132,7 +130,7 @@ def test_wrong_arguments_say_what_was_wanted(guard, sqlite_server):
     with pytest.raises(biokey.InvalidArgument, match="for_root"):
         guard.machines()
     with pytest.raises(biokey.InvalidArgument, match="not a ticket"):
-        retire(b"ticket")
+        guard.retire(b"ticket")
 
 
 def test_secrets_stay_out_of_reprs_and_pickles(guard):
@@ -184,7 +182,7 @@ def test_helper_data_moves_under_a_guard_and_back_with_its_keys(server, postgres
     assert under.retirement == b""
     for _ in range(2):
         first.retire(moved.retirement)
-        retire(back.retirement)
+        second.retire(back.retirement)
     for enrollment, guard in ((under, first), (moved, second)):
         with pytest.raises(biokey.GuardRevoked, match="was replaced"):
             reproduce(enrollment, guard=guard)
@@ -213,31 +211,31 @@ def test_enrolling_a_guarded_writing_again_keeps_its_width(guard):
 
 def test_several_records_cost_one_try(guard):
     owner = guard.for_root(enroll().keys)
-    helpers = [enroll(samples(writer), guard=owner).helper for writer in (1, 2, 3)]
+    slots = [enroll(samples(writer), guard=owner) for writer in (1, 2, 3, 3)]
+
+    def opened(sample):
+        attempts = [Attempt(slot.helper, sample) for slot in slots]
+        return [(i, found.misses) for i, found in guarded_matches(attempts, guard=guard, **OPEN)]
+
     with pytest.raises(biokey.NoMatch) as caught:
-        first_match([Attempt(helper, ink(STRANGER)) for helper in helpers], guard=guard, **OPEN)
+        opened(ink(STRANGER))
     assert caught.value.tries_left == 9
-    index, found = first_match([Attempt(helper, ink(3)) for helper in helpers], guard=guard, **OPEN)
-    assert (index, found.misses) == (2, 1)
+    assert opened(ink(3)) == [(2, 1), (3, 1)]
 
-    owner.retire(owner.retirement(open_helper(helpers[0], SECRET).guard))
-    assert first_match([Attempt(each, ink(2)) for each in helpers], guard=guard, **OPEN)[0] == 1
+    guard.retire(guard.ticket(slots[0].match.guarded.ownership))
+    assert opened(ink(2)) == [(1, 0)]
     with pytest.raises(biokey.NoMatch, match="no longer holds"):
-        first_match([Attempt(each, ink(1)) for each in helpers], guard=guard, **OPEN)
+        opened(ink(1))
+    slots.append(enroll())
+    with pytest.raises(biokey.InvalidArgument, match="one account"):
+        opened(ink(1))
 
 
-def test_only_the_root_reads_the_grids_lists_its_machines_and_revokes(server):
+def test_only_the_root_lists_its_machines_and_revokes(server):
     root, other_root = enroll().keys, enroll().keys
     laptop = server.guard().for_root(root, name="laptop")
     lost = enroll(guard=laptop)
     elsewhere, stranger = (Guard(server.location).for_root(keys) for keys in (root, other_root))
-
-    grids = readable_grids(lost.helper, guard=elsewhere, **OPEN)
-    assert open_helper(grids, SECRET).writings == lost.match.helper.writings
-    with pytest.raises(biokey.NoMatch):
-        biokey.reproduce(grids, ink(1), **OPEN)
-    with pytest.raises(biokey.InvalidHelper, match="not this owner's"):
-        readable_grids(lost.helper, guard=stranger, **OPEN)
 
     (machine,) = elsewhere.machines()
     assert (machine.name, stranger.machines()) == ("laptop", [])
