@@ -6,7 +6,7 @@ from biokey.cli import enrolling, options, phrases, terminal
 from biokey.cli.access import Access, backup_notice, keystore_options, unlock_options
 from biokey.cli.enrolling import NewPassphrase
 from biokey.cli.terminal import say
-from biokey.cli.unlocking import open_every_slot
+from biokey.cli.unlocking import open_every_slot, remove_others_option, report_removed
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.keystore.devices import MachineStore
 from biokey.keystore.unlocked import OLD_PHRASE
@@ -15,14 +15,10 @@ ROOT_WARNING = """\
 A new root changes every derived key: SSH, age, wallet and symmetric. Funds stay at the old
 addresses, and files stay encrypted to the old keys, until you move them."""
 
-_remove_others_option = click.option(
-    "--remove-others", is_flag=True, help="remove the slots that you give no handwriting for"
-)
-
 
 @options.command()
 @enrolling.new_passphrase_options("--new-passphrase-file")
-@_remove_others_option
+@remove_others_option
 @enrolling.keep_secret_option
 @unlock_options
 def passphrase_command(
@@ -58,7 +54,7 @@ def passphrase_command(
     access.done(
         f"The keystore now has {'the new' if new else 'no'} passphrase. No key has changed."
     )
-    _report_removed(removed)
+    report_removed(removed)
     what = "the old passphrase" if had_one else "handwriting and no passphrase"
     enrolling.report_revocation(access, what, kept=keep_device_secret)
 
@@ -102,7 +98,7 @@ def rotate_device_secret(
 
 @rotate_command.command("root", epilog=ROOT_WARNING)
 @phrases.new_phrase_option
-@_remove_others_option
+@remove_others_option
 @unlock_options
 def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) -> None:
     """After a leaked phrase, move the secrets to a new root: every key changes."""
@@ -118,7 +114,7 @@ def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) ->
         removed, old = unlocked.unopened_slots, OLD_PHRASE + store.fingerprint
         unlocked.rotate_root(remove_unopened=True, on_phrase=deliver)
         say(f"Moved to the new root {store.fingerprint}, under a new device secret.")
-        _report_removed(removed)
+        report_removed(removed)
         say(ROOT_WARNING)
         say(f"The old phrase, for 'biokey recover', is now the stored secret {old}.")
         say(
@@ -127,8 +123,3 @@ def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) ->
         )
         backup_notice(store)
     access.done(phrases.whereabouts(phrase_file))
-
-
-def _report_removed(names: list[str]) -> None:
-    if names:
-        say(f"Removed slots: {', '.join(names)}. 'biokey slot add' enrolls them again.")

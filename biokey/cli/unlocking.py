@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+import click
+
 from biokey.capture.flows import unlock_on_pad
 from biokey.capture.pad import Pad
 from biokey.cli import terminal
@@ -20,6 +22,10 @@ T = TypeVar("T")
 
 # With the first try, that makes three, as for ssh and sudo.
 RETYPES = 2
+
+remove_others_option = click.option(
+    "--remove-others", is_flag=True, help="remove the slots that you give no handwriting for"
+)
 
 
 def unlock(access: Access, reason: str, facts: Facts = ()) -> Unlocked:
@@ -52,6 +58,11 @@ def open_every_slot(access: Access, reason: str, *, remove_others: bool) -> Unlo
     if unlocked.unopened_slots and not remove_others:
         _require_consent(access, unlocked.unopened_slots)
     return unlocked
+
+
+def report_removed(names: list[str]) -> None:
+    if names:
+        terminal.say(f"Removed slots: {', '.join(names)}. 'biokey slot add' enrolls them again.")
 
 
 def _slots(access: Access) -> tuple[SlotInfo, ...]:

@@ -382,6 +382,7 @@ class Unlocked(Confidential):
     def _rewritten(
         self, passphrase: str, bits: float, guard: Guard | None
     ) -> dict[str, PendingSlot]:
+        self.store.refresh()
         rewrite, state = keystore.slots.rewrite, self._state
         self._check_unchanged(state)
         return {

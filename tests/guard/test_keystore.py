@@ -1,0 +1,220 @@
+"""A keystore under a guard: every change works as before, and old copies are revoked."""
+
+import shutil
+
+import pytest
+
+import biokey
+from biokey import Keystore
+from biokey.extractor.helper import open_helper
+from biokey.ink.synthetic import SyntheticWriter
+from biokey.keystore.pairing import Pairing
+from tests.guard.common import STRANGER
+from tests.guard.servers import free_port
+from tests.keystore.conftest import _private_world, device, keystore, machine  # noqa: F401
+from tests.keystore.helpers import QUICK, create, ink, key, samples, tree
+
+
+@pytest.fixture
+def guarded(sqlite_server):
+    """A guarded keystore at the usual place, unlocked."""
+    return create(guard=sqlite_server.invitation())
+
+
+@pytest.fixture
+def steal(tmp_path_factory, keystore, device):  # noqa: F811
+    """Copy the keystore and its device secret, as they are now, to a thief's machine."""
+
+    def copy():
+        folder = tmp_path_factory.mktemp("thief")
+        shutil.copy(keystore, folder / "keystore")
+        shutil.copy(device, folder / "device")
+        return Keystore(folder / "keystore", device_secret=folder / "device")
+
+    return copy
+
+
+def miss(store, times=1, **options):
+    for _ in range(times):
+        with pytest.raises(biokey.NoMatch) as caught:
+            store.unlock(ink(STRANGER), **options)
+    return caught.value
+
+
+def records(server, store):
+    return len(server.database.load(store.guard_link.account).records)
+
+
+def test_tries_are_counted_for_the_whole_keystore(guarded):
+    guarded.add_slot("second", samples(2), **QUICK)
+    guarded.add_slot("both", {"a": samples(3), "b": samples(4)}, **QUICK)
+    store = Keystore()
+    assert [slot.guarded for slot in store.slots] == [True] * 3
+    assert miss(store).tries_left == 9
+    assert miss(store, slot="second").tries_left == 8
+    assert store.unlock(ink(2)).misses == 2
+    # Neither the order of the samples nor a slot without one counts as a miss.
+    for given in ([ink(2), ("b", ink(4)), ink(1), ("a", ink(3))], [ink(2), ink(1)], [ink(2)]):
+        opened = store.unlock_slots(given)
+        assert (key(opened), opened.misses) == (key(guarded), 0)
+        assert store.guard_standing().tries_left == 10
+    miss(store, 10)
+    with pytest.raises(biokey.GuardLocked):
+        store.unlock(ink(2), slot="second")
+
+
+def test_it_learns_and_nothing_that_the_device_secret_opens_holds_a_grid(guarded):
+    guarded.reenroll("main", samples(1)[1:], **QUICK)
+    before = Keystore()._index.slots[0].helper
+    Keystore().unlock(SyntheticWriter(1).sample(7))
+    index = Keystore()._index
+    assert index.slots[0].helper != before
+    (writing,) = open_helper(index.slots[0].helper, index.helper_key).writings
+    assert (writing.lengths, writing.offsets, writing.parity) == ((), (), b"")
+    assert key(Keystore().unlock(ink(1))) == key(guarded)
+
+
+def test_a_writing_that_is_enrolled_again_keeps_its_width(guarded):
+    def width(name):
+        return guarded._opened[name].match.helper.writings[0].lengths[0]
+
+    shaky = [*samples(1)[:5], SyntheticWriter(1).forgery(0)]
+    first = width("main")
+    assert (
+        biokey.enroll(shaky, device_secret=None, **QUICK).match.helper.writings[0].lengths[0]
+        != first
+    )
+    guarded.add_slot("again", shaky, **QUICK)
+    assert width("again") == first
+
+
+@pytest.mark.parametrize(
+    ("change", "writer", "passphrase"),
+    [
+        (lambda u: u.change_passphrase("4711", remove_unopened=True), 1, "4711"),
+        (lambda u: u.reenroll("main", samples(3), **QUICK), 3, ""),
+        (lambda u: u.remove_slot("main"), 2, ""),
+        (lambda u: u.rotate_root(remove_unopened=True), 1, ""),
+        (lambda u: u.move_to_guard(None, remove_unopened=True), 1, ""),
+    ],
+    ids=["passphrase", "reenroll", "remove", "rotate root", "move back"],
+)
+def test_a_change_revokes_even_a_copy_that_was_stolen_with_its_secret(
+    guarded, steal, change, writer, passphrase
+):
+    guarded.add_slot("second", samples(2), **QUICK)
+    stolen, unlocked = steal(), Keystore().unlock(ink(1))
+    change(unlocked)
+    assert unlocked.store.notices == []
+    with pytest.raises(biokey.GuardRevoked):
+        stolen.unlock(ink(1), slot="main")
+    again = Keystore().unlock(ink(writer), passphrase=passphrase)
+    assert (key(again), again._state.ledger.guard_tickets) == (key(unlocked), ())
+    again.add_slot("third", samples(4), **QUICK)
+    assert len({slot.guarded for slot in again.store.slots}) == 1
+    assert Keystore().unlock(ink(4), passphrase=passphrase)
+
+
+def test_moving_keeps_every_key_and_revokes_the_unguarded_copies(server, keystore, tmp_path):  # noqa: F811
+    unlocked = create(passphrase="4711")
+    unlocked.add_slot("second", samples(2), **QUICK)
+    unlocked.put_secret("token", b"value")
+    shutil.copy(keystore, tmp_path / "backup")
+    partly, invitation = Keystore().unlock(ink(1), passphrase="4711"), server.invitation()
+    with pytest.raises(biokey.InvalidArgument, match="were not opened"):
+        partly.move_to_guard(invitation)
+    partly.open_slot("second", ink(2))
+
+    for target in (invitation, server.invitation(), None):
+        partly.move_to_guard(target)
+        store = Keystore()
+        assert [slot.guarded for slot in store.slots] == [target is not None] * 2
+        opened = store.unlock(ink(2), passphrase="4711")
+        assert (key(opened), opened.get_secret("token")) == (key(unlocked), b"value")
+        with pytest.raises(biokey.WrongDeviceSecret):
+            Keystore(tmp_path / "backup")
+    assert biokey.Guard(server.location).for_root(opened.keys).machines() == []
+
+
+def test_a_spent_invitation_is_refused_before_anyone_writes(sqlite_server, tmp_path):
+    invitation = sqlite_server.invitation()
+    create(path=tmp_path / "first", device_secret=tmp_path / "secret", guard=invitation)
+    before = tree(tmp_path)
+    with pytest.raises(biokey.InvalidInvitation):
+        Keystore.create(lambda build, check: pytest.fail("asked for samples"), guard=invitation)
+    assert tree(tmp_path) == before
+
+
+@pytest.mark.usefixtures("machine")
+def test_work_on_a_copy_never_locks_the_original(sqlite_server, keystore, tmp_path):  # noqa: F811
+    original = create(guard=sqlite_server.invitation())
+    copy = shutil.copy(keystore, tmp_path / "copy")
+    unlocked = Keystore(copy).unlock(ink(1))
+    unlocked.store.rotate_device_secret()  # The copy now has a secret of its own.
+    unlocked.change_passphrase("4711")
+    assert any("a copy may still need" in notice for notice in unlocked.store.notices)
+    other = Keystore(shutil.copy(keystore, tmp_path / "other")).unlock(ink(1))
+    other.rotate_root()
+    other.move_to_guard(None)
+    rehearsal = shutil.copy(keystore, tmp_path / "rehearsal")
+    Keystore.recover(original.recovery_phrase, samples(2), rehearsal, **QUICK)
+    assert key(Keystore().unlock(ink(1))) == key(original)
+
+
+def test_recovery_in_place_stays_guarded_ends_the_lock_and_revokes(guarded, steal, sqlite_server):
+    guarded.put_secret("token", b"value")
+    stolen = steal()
+    miss(stolen, 10)
+    recovered = Keystore.recover(guarded.recovery_phrase, samples(2), **QUICK)
+    assert (recovered.store.guard, recovered.store.notices) == (sqlite_server.location, [])
+    opened = Keystore().unlock(ink(2))
+    assert (key(opened), opened.get_secret("token"), opened.misses) == (key(guarded), b"value", 10)
+    assert records(sqlite_server, opened.store) == 1
+    with pytest.raises(biokey.GuardRevoked):
+        stolen.unlock(ink(1))
+
+
+@pytest.mark.parametrize("fate", ["down", "revoked"])
+def test_recovery_works_without_the_guard_and_says_so(guarded, sqlite_server, monkeypatch, fate):
+    if fate == "down":
+        monkeypatch.setenv("BIOKEY_GUARD_ADDRESS", f"127.0.0.1:{free_port()}")
+    else:
+        sqlite_server.database.revoke(guarded.store.guard_link.account)
+    with pytest.raises(biokey.GuardError):
+        Keystore().unlock(ink(1))
+    recovered = Keystore.recover(guarded.recovery_phrase, samples(2), **QUICK)
+    assert any("has NO guard" in notice for notice in recovered.store.notices)
+    store = Keystore()
+    assert (key(store.unlock(ink(2))), store.guard, store.notices) == (key(guarded), None, [])
+
+
+def test_recovery_takes_a_new_invitation_or_none(guarded, postgresql_server, steal):
+    for choice in (postgresql_server.invitation(), None):
+        stolen = steal()
+        Keystore.recover(guarded.recovery_phrase, samples(1), guard=choice, **QUICK)
+        assert Keystore().guard == (choice and postgresql_server.location)
+        assert key(Keystore().unlock(ink(1))) == key(guarded)
+        with pytest.raises(biokey.GuardRevoked):
+            stolen.unlock(ink(1))
+
+
+def test_a_paired_machine_has_its_own_tries_and_keeps_its_guard_under_a_new_root(
+    guarded, sqlite_server, tmp_path
+):
+    places = {"path": tmp_path / "second", "device_secret": tmp_path / "second.secret"}
+
+    def join(**options):
+        pairing = Pairing()
+        parcel = pairing.open(guarded.export_to(pairing.recipient))
+        fingerprint = guarded.store.fingerprint
+        return Keystore.join(
+            parcel, samples(1), fingerprint=fingerprint, **places, **options, **QUICK
+        )
+
+    join(guard=sqlite_server.invitation())
+    miss(Keystore(**places), 3)
+    assert Keystore().guard_standing().tries_left == 10
+    guarded.rotate_root()
+    store = join().store
+    assert (store.guard, records(sqlite_server, store)) == (sqlite_server.location, 1)
+    assert key(Keystore(**places).unlock(ink(1))) == key(guarded)
