@@ -6,10 +6,9 @@ from contextlib import ExitStack, chdir, suppress
 from tempfile import TemporaryDirectory
 
 from benchmarks import features, report, services, targets, yardstick
-from benchmarks.cases import GROUPS
 from benchmarks.measure import Missing, open_shell
 
-PARTS = (*GROUPS, "targets")
+PARTS = (*features.GROUPS, "targets")
 
 
 def main() -> None:

@@ -126,6 +126,7 @@ def unlocking(sizes: Sizes) -> Iterator[Case]:
         size = f"{points:,} points" if count == 1 else f"{require} of {count} writings"
         samples, store = inputs.samples(points, count), inputs.keystore(points, count, require)
         command = f"biokey enroll {arguments(samples)} --require {require} --min-bits 0"
+        command += " --phrase-file run/phrase"
         yield Case("Enroll", size, command, partial(create, samples, require))
         own, others = inputs.probes(points, require), inputs.probes(points, require, first=11)
         command = f"biokey derive label {arguments(own, '--ink ')}"
@@ -162,7 +163,11 @@ def keystore(sizes: Sizes) -> Iterator[Case]:
                 "rotate device-secret",
                 lambda: Keystore(**STORE).rotate_device_secret(),
             ),
-            ("Rotate the root", f"rotate root {hand}", lambda: unlock().rotate_root()),
+            (
+                "Rotate the root",
+                f"rotate root {hand} --phrase-file run/new-phrase",
+                lambda: unlock().rotate_root(),
+            ),
             ("Recover", f"recover {files} --phrase-file run/phrase", recover),
         ]
         if count == sizes.secrets[0]:  # These read and write the file as storing a secret does.
@@ -273,9 +278,3 @@ def research(sizes: Sizes) -> Iterator[Case]:
     for count in sizes.trained:  # The library's call, on one core, would add a minute to the run.
         command = f"biokey train {inputs.corpus(count)} -o run/profile"
         yield Case("Train", f"{count} writers", command)
-
-
-GROUPS = {
-    group.__name__.replace("_", "-"): group
-    for group in (ink, unlocking, keystore, small_jobs, files, research)
-}

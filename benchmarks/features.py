@@ -7,10 +7,27 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.cases import FULL, GROUPS, QUICK, Case
+from benchmarks.cases import (
+    FULL,
+    QUICK,
+    Case,
+    files,
+    ink,
+    keystore,
+    research,
+    small_jobs,
+    unlocking,
+)
+from benchmarks.claims import claims
 from benchmarks.measure import HERE, Cost, Failed, Missing, Shell, program, repeated, timed
 from benchmarks.report import megabytes, seconds
+from benchmarks.signing import signing
+from benchmarks.wallets import wallets
 
+GROUPS = {
+    group.__name__.replace("_", "-"): group
+    for group in (ink, unlocking, claims, keystore, small_jobs, files, signing, wallets, research)
+}
 HEADER = "Feature", "Input", "Library", "Peak", "Command", "Peak"
 CALL_BUDGET, COMMAND_BUDGET = 0.2, 0.4  # Seconds for the repeats of one case.
 

@@ -1,123 +1,144 @@
-"""Symmetric and Ed25519 keys from online handwriting.
+"""Symmetric and Ed25519 keys from online handwriting. docs/api.md describes every name here.
 
 Names load on first use, so that commands which need no handwriting never import numpy.
 """
 
 from importlib import import_module
 
-from biokey.errors import (
-    BiokeyError,
-    GuardError,
-    GuardLocked,
-    GuardRevoked,
-    GuardUnreachable,
-    GuardWaiting,
-    InvalidArgument,
-    InvalidDeviceSecret,
-    InvalidHelper,
-    InvalidInk,
-    InvalidInvitation,
-    InvalidProfile,
-    NoMatch,
-    OddSample,
-    WeakEnrollment,
-    WrongContext,
-    WrongDeviceSecret,
-    WrongGuard,
-)
-
 TYPE_CHECKING = False  # Importing typing's own would slow every command's start.
 if TYPE_CHECKING:
-    from biokey.capture.flows import capture_ink
-    from biokey.extractor.changes import change_guard, change_passphrase, reenroll
-    from biokey.extractor.enrollment import enroll
-    from biokey.extractor.helper import change_device_secret
-    from biokey.extractor.kdf import BiometricKDF
-    from biokey.extractor.keys import Keys
-    from biokey.extractor.learning import learn
-    from biokey.extractor.opened import Enrollment
-    from biokey.extractor.reproduction import reproduce
-    from biokey.extractor.strength import Strength
-    from biokey.extractor.stretch import Stretch
-    from biokey.guard.client import Guard
-    from biokey.hashing.profile import Profile
-    from biokey.hashing.registry import load_profile
-    from biokey.ink.model import Ink
-    from biokey.ink.read import parse_ink, read_ink
-    from biokey.keystore.store import Keystore
+    from biokey.capture.conversation import Cancelled as Cancelled
+    from biokey.capture.flows import capture_ink as capture_ink
+    from biokey.errors import (
+        BiokeyError as BiokeyError,
+        GuardError as GuardError,
+        GuardLocked as GuardLocked,
+        GuardRevoked as GuardRevoked,
+        GuardUnreachable as GuardUnreachable,
+        GuardWaiting as GuardWaiting,
+        InvalidArgument as InvalidArgument,
+        InvalidDeviceSecret as InvalidDeviceSecret,
+        InvalidHelper as InvalidHelper,
+        InvalidInk as InvalidInk,
+        InvalidInvitation as InvalidInvitation,
+        InvalidProfile as InvalidProfile,
+        MissingExtra as MissingExtra,
+        NoMatch as NoMatch,
+        OddSample as OddSample,
+        UnclearInk as UnclearInk,
+        WeakEnrollment as WeakEnrollment,
+        WrongContext as WrongContext,
+        WrongDeviceSecret as WrongDeviceSecret,
+        WrongGuard as WrongGuard,
+    )
+    from biokey.extractor.changes import (
+        change_guard as change_guard,
+        change_passphrase as change_passphrase,
+        reenroll as reenroll,
+    )
+    from biokey.extractor.enrollment import enroll as enroll
+    from biokey.extractor.helper import change_device_secret as change_device_secret
+    from biokey.extractor.kdf import BiometricKDF as BiometricKDF
+    from biokey.extractor.keys import Keys as Keys
+    from biokey.extractor.learning import learn as learn, learn_from as learn_from
+    from biokey.extractor.opened import Enrollment as Enrollment
+    from biokey.extractor.reproduction import match as match, reproduce as reproduce
+    from biokey.extractor.strength import Strength as Strength
+    from biokey.extractor.stretch import Stretch as Stretch
+    from biokey.guard.client import Guard as Guard
+    from biokey.hashing.profile import Profile as Profile
+    from biokey.hashing.registry import load_profile as load_profile
+    from biokey.ink.model import Ink as Ink
+    from biokey.ink.read import parse_ink as parse_ink, read_ink as read_ink
+    from biokey.keystore.devices import DeviceSecretProvider as DeviceSecretProvider
+    from biokey.keystore.errors import (
+        AlreadyExists as AlreadyExists,
+        DamagedKeystore as DamagedKeystore,
+        InvalidKeystore as InvalidKeystore,
+        InvalidPairing as InvalidPairing,
+        InvalidPhrase as InvalidPhrase,
+        KeychainUnavailable as KeychainUnavailable,
+        NeedsUnlock as NeedsUnlock,
+        NoKeystore as NoKeystore,
+        NoSuchSecret as NoSuchSecret,
+        UnexpectedKeystore as UnexpectedKeystore,
+        UnusedSample as UnusedSample,
+    )
+    from biokey.keystore.pairing import Pairing as Pairing
+    from biokey.keystore.storage import Storage as Storage
+    from biokey.keystore.store import Keystore as Keystore
+    from biokey.keystore.unlocked import Unlocked as Unlocked
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
-__all__ = [
-    "BiokeyError",
-    "BiometricKDF",
-    "Enrollment",
-    "Guard",
-    "GuardError",
-    "GuardLocked",
-    "GuardRevoked",
-    "GuardUnreachable",
-    "GuardWaiting",
-    "Ink",
-    "InvalidArgument",
-    "InvalidDeviceSecret",
-    "InvalidHelper",
-    "InvalidInk",
-    "InvalidInvitation",
-    "InvalidProfile",
-    "Keys",
-    "Keystore",
-    "NoMatch",
-    "OddSample",
-    "Profile",
-    "Strength",
-    "Stretch",
-    "WeakEnrollment",
-    "WrongContext",
-    "WrongDeviceSecret",
-    "WrongGuard",
-    "capture_ink",
-    "change_device_secret",
-    "change_guard",
-    "change_passphrase",
-    "enroll",
-    "learn",
-    "load_profile",
-    "parse_ink",
-    "read_ink",
-    "reenroll",
-    "reproduce",
-]
-
-_HOMES = {
-    "BiometricKDF": "extractor.kdf",
-    "Enrollment": "extractor.opened",
-    "change_device_secret": "extractor.helper",
-    "Guard": "guard.client",
-    "change_guard": "extractor.changes",
-    "change_passphrase": "extractor.changes",
-    "learn": "extractor.learning",
-    "reenroll": "extractor.changes",
-    "Ink": "ink.model",
-    "Keys": "extractor.keys",
-    "Keystore": "keystore.store",
-    "Profile": "hashing.profile",
-    "Strength": "extractor.strength",
-    "Stretch": "extractor.stretch",
-    "capture_ink": "capture.flows",
-    "enroll": "extractor.enrollment",
-    "load_profile": "hashing.registry",
-    "parse_ink": "ink.read",
-    "read_ink": "ink.read",
-    "reproduce": "extractor.reproduction",
+_NAMES = {
+    "capture.conversation": ["Cancelled"],
+    "capture.flows": ["capture_ink"],
+    "errors": [
+        "BiokeyError",
+        "GuardError",
+        "GuardLocked",
+        "GuardRevoked",
+        "GuardUnreachable",
+        "GuardWaiting",
+        "InvalidArgument",
+        "InvalidDeviceSecret",
+        "InvalidHelper",
+        "InvalidInk",
+        "InvalidInvitation",
+        "InvalidProfile",
+        "MissingExtra",
+        "NoMatch",
+        "OddSample",
+        "UnclearInk",
+        "WeakEnrollment",
+        "WrongContext",
+        "WrongDeviceSecret",
+        "WrongGuard",
+    ],
+    "extractor.changes": ["change_guard", "change_passphrase", "reenroll"],
+    "extractor.enrollment": ["enroll"],
+    "extractor.helper": ["change_device_secret"],
+    "extractor.kdf": ["BiometricKDF"],
+    "extractor.keys": ["Keys"],
+    "extractor.learning": ["learn", "learn_from"],
+    "extractor.opened": ["Enrollment"],
+    "extractor.reproduction": ["match", "reproduce"],
+    "extractor.strength": ["Strength"],
+    "extractor.stretch": ["Stretch"],
+    "guard.client": ["Guard"],
+    "hashing.profile": ["Profile"],
+    "hashing.registry": ["load_profile"],
+    "ink.model": ["Ink"],
+    "ink.read": ["parse_ink", "read_ink"],
+    "keystore.devices": ["DeviceSecretProvider"],
+    "keystore.errors": [
+        "AlreadyExists",
+        "DamagedKeystore",
+        "InvalidKeystore",
+        "InvalidPairing",
+        "InvalidPhrase",
+        "KeychainUnavailable",
+        "NeedsUnlock",
+        "NoKeystore",
+        "NoSuchSecret",
+        "UnexpectedKeystore",
+        "UnusedSample",
+    ],
+    "keystore.pairing": ["Pairing"],
+    "keystore.storage": ["Storage"],
+    "keystore.store": ["Keystore"],
+    "keystore.unlocked": ["Unlocked"],
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
+if not TYPE_CHECKING:  # A type checker reads the imports above, and so knows a misspelled name.
+    __all__ = sorted(_HOMES)
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'biokey' has no attribute {name!r}")
-    return getattr(import_module(f"biokey.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'biokey' has no attribute {name!r}")
+        return getattr(import_module(f"biokey.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__
