@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from biokey.analysis.variations import with_usual_pressure
 from biokey.ink.native import dumps
 from biokey.ink.read import read_ink
 from biokey.ink.synthetic import SyntheticWriter
@@ -92,6 +93,7 @@ def files(request, tmp_path):
 
 def test_enroll_on_the_pad_then_unlock_there_and_from_a_file(shell, tab, files):
     samples = [read_ink(path) for path in files]
+    stranger = with_usual_pressure(STRANGER.sample(0))
 
     def unlock():
         for ink in samples[6:]:  # Three tries, on samples that were not enrolled.
@@ -117,7 +119,7 @@ def test_enroll_on_the_pad_then_unlock_there_and_from_a_file(shell, tab, files):
     )
     until(lambda: tab.value("received"))
     assert "backups" in tab.text("reason")
-    tab.submit(STRANGER.sample(0))
+    tab.submit(stranger)
     assert "did not match" in tab.text("note")
     unlock()
     status, key, _ = shell.finish()
@@ -127,7 +129,7 @@ def test_enroll_on_the_pad_then_unlock_there_and_from_a_file(shell, tab, files):
     assert shell.run("derive", "backups", "--ink", files[0])[:2] == (0, key)
 
     shell.open("derive", "backups")
-    tab.submit(STRANGER.sample(0))
+    tab.submit(stranger)
     tab.press("cancel")
     assert shell.finish()[:2] == (1, "")
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import biokey
+from biokey.analysis.variations import with_usual_pressure
 from biokey.capture.conversation import Cancelled
 from biokey.capture.flows import enroll_on_pad, unlock_on_pad
 from biokey.capture.wording import strength_prompt
@@ -68,6 +69,25 @@ def test_enrollment_redoes_an_odd_sample_and_ends_with_a_real_unlock(tab):
     assert "The keystore is the file" in text
     assert "The device secret is a random key" in text
     assert HARDWARE in text
+
+
+def test_a_pens_pressure_is_enrolled_and_its_absence_is_told_as_such(tab):
+    samples = [with_usual_pressure(ink) for ink in OWNER.samples(6)]
+    result = tab.start(enrolling())
+    tab.submit(*samples)
+    assert "A pen that reports pressure" in tab.text("facts")
+    tab.press("submit")
+
+    def finger_then_pen():
+        tab.submit(samples[0], pointer="touch")
+        assert "pressure" in tab.text("note")
+        assert "match" not in tab.text("note")
+        tab.submit(samples[0])
+        assert tab.ending()[0] == "done"
+
+    finger_then_pen()
+    tab.start(lambda pad: unlock_on_pad(pad, partial(check, result.result())))
+    finger_then_pen()
 
 
 def test_starting_over_asks_first(tab):
