@@ -44,6 +44,7 @@ def test_an_option_takes_several_values(cli):
 def test_every_argument_is_explained(cli):
     for words, command in every_command():
         assert cli(f"{words} --help").text.startswith(f"Usage: biokey {words}")
+        assert len({param.name for param in command.params}) == len(command.params), words
         assert [param.name for param in command.params if not param.help] == [], words
 
 
