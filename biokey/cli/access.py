@@ -88,6 +88,11 @@ class Access:
         return unlocked
 
     def report_unlock(self, unlocked: Unlocked) -> None:
+        if misses := unlocked.misses:
+            self.warn(
+                f"The guard counted {misses} miss{'es' * (misses > 1)} since the last unlock. "
+                "If that was not you, someone else has your keystore and its device secret."
+            )
         self.report_notices()
 
     def report_notices(self) -> bool:

@@ -6,7 +6,7 @@ import click
 
 from biokey.cli import enrolling, options, phrases
 from biokey.cli.access import Access, enroll_options, recover_options
-from biokey.cli.enrolling import NewPassphrase, NewSlot
+from biokey.cli.enrolling import NewGuard, NewPassphrase, NewSlot
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
 from biokey.keystore.store import Keystore
@@ -19,11 +19,13 @@ _slot_option = click.option("--slot", default="main", metavar="NAME", help="name
 @_slot_option
 @phrases.new_phrase_option
 @enrolling.new_passphrase_options()
+@enrolling.new_guard_options
 @enroll_options
 def enroll_command(
     access: Access,
     new_slot: NewSlot,
     new_passphrase: NewPassphrase,
+    new_guard: NewGuard,
     slot: str,
     phrase_file: str | None,
 ) -> None:
@@ -40,6 +42,7 @@ def enroll_command(
     """
     Keystore.check_new(access.keystore, device_secret=access.device_secret)
     phrases.require_destination(phrase_file)
+    guard = new_guard.invited()
     with (
         phrases.delivery(access, phrase_file) as deliver,
         Keystore.create(
@@ -50,6 +53,7 @@ def enroll_command(
             passphrase_bits=new_passphrase.bits,
             slot=slot,
             learn=access.learn is not False,
+            guard=guard,
             on_phrase=deliver,
             **new_slot.settings,
         ) as unlocked,
@@ -70,11 +74,13 @@ def enroll_command(
 )
 @_slot_option
 @enrolling.new_passphrase_options()
+@enrolling.new_guard_options
 @recover_options
 def recover_command(
     access: Access,
     new_slot: NewSlot,
     new_passphrase: NewPassphrase,
+    new_guard: NewGuard,
     slot: str,
     phrase_file: str | None,
     backup: str | None,
@@ -95,7 +101,7 @@ def recover_command(
             "the phrase is never taken from the command line, where others can read it: "
             "clear your shell's history, and give it at the prompt or with --phrase-file"
         )
-    words = phrases.read(phrase_file)
+    guard, words = new_guard.choice(), phrases.read(phrase_file)
     old = Keystore.check_recovery(  # Before anyone writes.
         words,
         access.keystore,
@@ -112,6 +118,7 @@ def recover_command(
         fingerprint=access.fingerprint,
         passphrase=new_passphrase.read_in_place_of(old.had_passphrase, access.passphrase_file),
         learn=access.learn,
+        guard=guard,
         passphrase_bits=new_passphrase.bits,
         slot=slot,
         **new_slot.settings,

@@ -1,4 +1,4 @@
-"""What the commands that write slots share: the samples, and a new passphrase."""
+"""What the commands that write slots share: the samples, a new passphrase and a guard."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,8 +17,9 @@ from biokey.errors import InvalidArgument
 from biokey.extractor.body import DEFAULT_WRITING
 from biokey.extractor.enrollment import MAX_SAMPLES
 from biokey.extractor.passphrase import new_passphrase_bytes
+from biokey.guard.client import Guard
 from biokey.hashing.registry import ProfileLike, load_profile
-from biokey.keystore.options import SampleSource, SlotOptions
+from biokey.keystore.options import GuardChoice, SampleSource, SlotOptions
 from biokey.keystore.store import Keystore
 from biokey.keystore.unlocked import Unlocked
 
@@ -170,6 +171,39 @@ def new_passphrase_options(name: str = "--passphrase-file") -> options.Decorator
     )
 
 
+@dataclass
+class NewGuard:
+    invitation: str | None
+    no_guard: bool
+
+    def __post_init__(self) -> None:
+        options.exclusive(guard=self.invitation, no_guard=self.no_guard)
+
+    def invited(self) -> Guard | None:
+        """The guard, once it is known to be there and to accept the invitation."""
+        if self.invitation is None:
+            return None
+        guard = Guard(self.invitation)
+        guard.check()
+        return guard
+
+    def choice(self) -> GuardChoice:
+        """For a keystore that succeeds another, and by default stays with its guard."""
+        return None if self.no_guard else self.invited() or ...
+
+
+new_guard_options = options.bundle(
+    "new_guard",
+    NewGuard,
+    click.option(
+        "--guard",
+        "invitation",
+        metavar="INVITATION",
+        help="limit a thief's tries, by the line that 'biokey guard invite' printed",
+    ),
+    click.option("--no-guard", is_flag=True, help="have none, even if an earlier keystore had one"),
+)
+
 keep_secret_option = click.option(
     "--keep-device-secret",
     is_flag=True,
@@ -183,6 +217,8 @@ def report_new_keystore(access: Access, unlocked: Unlocked) -> None:
     say(f"Keystore: {store.path}")
     say(f"Device secret: {store.device_secret_place}")
     say(f"Fingerprint: {store.fingerprint}")
+    if store.guard:
+        say(f"Guard: {store.guard}")
     access.report_notices()
 
 

@@ -25,7 +25,7 @@ _BY_TYPE: dict[type[Exception], str] = {
     errors.WrongDeviceSecret: (
         f"If it is in a file, name that with --device-secret. If it is lost, {_RECOVER}"
     ),
-    errors.GuardLocked: f"Its operator can run 'biokey guard lift'. Or {_RECOVER}",
+    errors.GuardLocked: f"That is 'biokey guard lift'. Or {_RECOVER}",
     errors.GuardRevoked: f"To use this machine again, {_RECOVER}",
     errors.GuardUnreachable: (
         "Your handwriting was not judged. If the guard is gone for good, "

@@ -7,11 +7,12 @@ import click
 
 from biokey.cli import enrolling, options, streams, terminal
 from biokey.cli.access import Access, backup_notice, unlock_options
-from biokey.cli.enrolling import NewPassphrase, NewSlot
+from biokey.cli.enrolling import NewGuard, NewPassphrase, NewSlot
 from biokey.cli.terminal import say
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.keystore import pairing, waiting
 from biokey.keystore.errors import AlreadyExists
+from biokey.keystore.options import GuardChoice
 from biokey.keystore.pairing import Parcel
 from biokey.keystore.places import locate
 from biokey.keystore.store import Keystore
@@ -68,8 +69,11 @@ def send(access: Access, recipient: str, output: str | None, force: bool) -> Non
 @click.argument("path", type=options.INPUT, metavar="PARCEL", help="from 'biokey pair send'")
 @enrolling.new_slot_options
 @enrolling.new_passphrase_options("--new-passphrase-file")
+@enrolling.new_guard_options
 @unlock_options
-def accept(access: Access, path: str, new_slot: NewSlot, new_passphrase: NewPassphrase) -> None:
+def accept(
+    access: Access, path: str, new_slot: NewSlot, new_passphrase: NewPassphrase, new_guard: NewGuard
+) -> None:
     """On the machine that asked: make a keystore from the parcel, or merge it into this one.
 
     A new keystore takes new handwriting, and the sender's fingerprint: compare it when asked, or
@@ -85,13 +89,16 @@ def accept(access: Access, path: str, new_slot: NewSlot, new_passphrase: NewPass
     except AlreadyExists:
         if not os.path.exists(locate(access.keystore, access.device_secret).keystore):
             raise
+        if new_guard.invitation or new_guard.no_guard:
+            raise InvalidArgument("a merge keeps the guard: use 'biokey guard move'") from None
         _merge(access, parcel, new_slot)
     else:
         if not access.fingerprint:
             _compare(parcel)
         had_one = found.had_passphrase if found.replaces else False
+        guard = new_guard.choice()
         passphrase = new_passphrase.read_in_place_of(had_one, access.passphrase_file)
-        _join(access, parcel, new_slot, passphrase, new_passphrase.bits)
+        _join(access, parcel, new_slot, passphrase, new_passphrase.bits, guard)
         if found.replaces:
             say("The other machine has moved to a new root, and now this one has too.")
     waiting.finish(waiter)
@@ -108,7 +115,14 @@ def _compare(parcel: Parcel) -> None:
         raise BiokeyError("cancelled: nothing was changed")
 
 
-def _join(access: Access, parcel: Parcel, new_slot: NewSlot, passphrase: str, bits: float) -> None:
+def _join(
+    access: Access,
+    parcel: Parcel,
+    new_slot: NewSlot,
+    passphrase: str,
+    bits: float,
+    guard: GuardChoice,
+) -> None:
     with Keystore.join(
         parcel,
         new_slot.source(access, "Enroll your handwriting on this machine"),
@@ -119,6 +133,7 @@ def _join(access: Access, parcel: Parcel, new_slot: NewSlot, passphrase: str, bi
         passphrase_bits=bits,
         learn=access.learn,
         slot=access.slot or "main",
+        guard=guard,
         **new_slot.settings,
     ) as unlocked:
         store = unlocked.store

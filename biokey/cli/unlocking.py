@@ -86,6 +86,11 @@ class _Tries:
         # The files come first, so that a mistake in one wastes no typing.
         self._paths = named_paths(access.ink)
         self._samples = [(name, read_sample(path, access.svc_order)) for name, path in self._paths]
+        self._standing = standing = access.store.guard_standing()
+        if standing:
+            if access.ink or standing.locked:  # The pad can sit out a wait.
+                standing.check()
+            access.say(f"Tries left before the guard locks: {standing.tries_left}.")
         self._passphrase = access.passphrase()
         self.typed = bool(self._passphrase) and not access.passphrase_file
 
@@ -120,6 +125,8 @@ class _Tries:
             # A lone sample is tried on every slot that one writing opens, whatever its name.
             return attempt(next(iter(inks.values())) if len(inks) == 1 else inks)
 
+        # The first slot's success changes the standing for the next.
+        standing, self._standing = self._standing or self._access.store.guard_standing(), None
         return unlock_on_pad(
             self._access.pad(Pad, reason, facts),
             once,
@@ -127,4 +134,6 @@ class _Tries:
             require=slot.require,
             has_passphrase=bool(self._passphrase),
             retype_passphrase=self._retype if self.typed else None,
+            tries_left=standing.tries_left if standing else None,
+            wait=standing.wait if standing else 0.0,
         )

@@ -2,8 +2,7 @@
 
 import click
 
-from biokey.cli.main import TABLE
-from biokey.cli.main import biokey as root
+from biokey.cli.main import TABLE, biokey as root
 
 
 def every_command():

@@ -1,0 +1,46 @@
+"""What the commands say and do under a real guard."""
+
+from pathlib import Path
+
+import pytest
+
+from biokey import Keystore
+from tests.guard.servers import running
+from tests.keystore.helpers import tree
+
+
+@pytest.fixture
+def guard(cli, tmp_path_factory):
+    with running(tmp_path_factory.mktemp("guard"), "--lock-after", 3) as server:
+        result = cli(f"enroll a? --phrase-file phrase --guard {server.invitation()}")
+        assert f"Guard: {server.location}" in result.err
+        yield server
+
+
+def test_every_unlock_tells_the_tries_and_the_misses(cli, guard):
+    for left in ("2 tries are left", "1 try is left"):
+        missed = cli("derive k --ink b1")
+        assert (missed.status, left in missed.err) == (1, True)
+    opened = cli("derive k --ink a1")
+    assert "locks: 1." in opened.err
+    assert "2 misses since the last unlock" in opened.err
+    assert "miss" not in cli("derive k --ink a1").err
+
+    assert [cli("derive k --ink b1").status for _ in range(3)] == [1, 1, 1]
+    cli("derive k --ink a1").refused(2, "biokey guard lift")
+    cli("derive k").refused(2, "is locked")  # And no pad opens.
+    assert cli("recover c? --phrase-file phrase").status == 0
+    assert cli("derive k --ink c1").text == opened.text
+    assert Keystore().guard == guard.location
+
+
+def test_a_guard_that_is_down_is_named_and_recovery_needs_none(cli, guard, tmp_path):
+    derived, invitation = cli("derive k --ink a1").text, guard.invitation()
+    guard.kill()
+    before = tree(tmp_path)
+    cli("derive k --ink a1").refused(2, "handwriting was not judged")
+    second = "--keystore second --device-secret secret --phrase-file words"
+    cli(f"enroll {second} --guard {invitation}").refused(2, "guard")  # Before the pad opens.
+    assert tree(tmp_path) == before
+    assert cli("recover b? --no-guard", Path("phrase").read_bytes()).status == 0
+    assert cli("derive k --ink b1").text == derived
