@@ -126,8 +126,7 @@ def crossed(first: Floats, second: Floats) -> Floats:
 def slope(values: Signal) -> Signal:
     """The change in a step, with the first and last values held beyond the ends."""
     held = np.concatenate([values[:1], values, values[-1:]])
-    slopes: Signal = (held[2:] - held[:-2]) / 2
-    return slopes
+    return np.asarray((held[2:] - held[:-2]) / 2, values.dtype)
 
 
 def _joint(weights: Floats, first: Floats, *seconds: Floats) -> Floats:

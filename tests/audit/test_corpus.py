@@ -41,6 +41,8 @@ def test_an_empty_or_missing_folder_is_refused(tmp_path):
     ("name", "writers", "kinds", "genuine", "forged", "later"),
     [
         ("svc2004-sample", 5, 1, 100, 100, 10),
+        ("svc2004-task2", 20, 1, 400, 400, 10),
+        ("mmg-plus", 12, 16, 1907, 0, 5),
         ("sigcomp2009-nfi", 41, 1, 483, 268, None),
         ("nicicon", 16, 8, 1792, 0, None),
     ],

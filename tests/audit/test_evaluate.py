@@ -6,15 +6,18 @@ import pytest
 
 import biokey
 from biokey.analysis import conditions
-from biokey.analysis.corpus import Corpus
+from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.evaluate import trial
 from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
 from biokey.analysis.evaluate.run import evaluate
 from biokey.analysis.parallel import SERIAL
 from biokey.analysis.rates import rate, wilson
+from biokey.analysis.variations import with_usual_pressure
 from biokey.cli.main import main
 from biokey.ink.synthetic import SyntheticWriter
 from tests.audit.conftest import synthetic_corpus
+
+SECRET = bytes(range(32))
 
 
 def counts(observed):
@@ -27,18 +30,18 @@ def test_counts_equal_those_of_the_public_calls(corpus):
     second = replace(second, genuine=[*second.genuine[:8], first.genuine[8]])
     third = replace(third, genuine=[SyntheticWriter(77).sample(0), *third.genuine[1:]])
     writings = [first, second, third, fourth]
-    results = evaluate(Corpus("mixed", writings))
+    results = evaluate(Corpus("mixed", writings), protocol=Protocol(learn=False))
 
     def opens(helper, ink):
         try:
-            return bool(biokey.reproduce(helper, ink, device_secret=bytes(32)))
+            return bool(biokey.reproduce(helper, ink, device_secret=SECRET))
         except biokey.NoMatch:
             return False
 
     owner = others = forgers = 0
     for writing in (first, second, fourth):
         helper = biokey.enroll(
-            writing.genuine[:6], device_secret=bytes(32), stretch=biokey.Stretch.TESTING
+            writing.genuine[:6], device_secret=SECRET, stretch=biokey.Stretch.TESTING
         ).helper
         owner += sum(opens(helper, ink) for ink in writing.genuine[6:])
         forgers += sum(opens(helper, ink) for ink in writing.forgeries)
@@ -53,11 +56,66 @@ def test_counts_equal_those_of_the_public_calls(corpus):
     assert results["wrong_keys"] == 0
 
 
+def slanted(ink, slant):
+    strokes = [stroke + np.outer(stroke[:, 1], [slant, 0, 0]) for stroke in ink.strokes]
+    return biokey.Ink.from_strokes(strokes)
+
+
+@pytest.fixture(scope="module")
+def drifting():
+    """A hand that leans over more each day. Its forger copies the way it writes in the end."""
+    hand = SyntheticWriter(1)
+    genuine = [slanted(hand.sample(n), 0.06 * max(0, n - 5)) for n in range(26)]
+    forgeries = [slanted(hand.sample(n), 1.2) for n in range(30, 40)]
+    return Corpus("drifting", [Writing("w", "word", genuine, forgeries)])
+
+
+def test_learning_follows_the_hand_as_the_public_call_does(drifting):
+    (writing,) = drifting.writings
+    cheap = biokey.Stretch.TESTING
+    helper = biokey.enroll(writing.genuine[:6], device_secret=SECRET, stretch=cheap).helper
+    for ink in writing.genuine[6:]:
+        helper = biokey.learn(helper, ink, device_secret=SECRET).helper
+    learning, fixed = (evaluate(drifting, None, Protocol(learn=learn)) for learn in (True, False))
+    assert fixed["one_try"]["count"] < learning["one_try"]["count"] == 20
+    # The early forgeries meet a grid that has not moved yet, and the late ones one that has.
+    assert fixed["skilled_forgers"]["count"] == 0 < learning["skilled_forgers"]["count"] < 10
+    assert learning["skilled_forgers"]["of"] == 10
+
+
+def test_each_writer_enrolls_with_the_channels_of_their_own_device(corpus):
+    first, second = corpus.writings[:2]
+    pressed = [*map(with_usual_pressure, first.genuine[:8]), first.genuine[8]]
+    mixed = Corpus("mixed", [replace(first, genuine=pressed), second])
+    results = evaluate(mixed, widths=(0.1,))
+    assert results["writers_with_pressure"] == 1
+    assert counts(results["one_try"]) == (5, 6)  # The try that lacks the pressure is a miss.
+    assert counts(results["conditions"]["pressure scaled 0.001"]) == (2, 3)
+    assert counts(results["other_writers"]) == (0, 6)
+    assert counts(results["curve"][0]["one_try"]) == (0, 6)
+    ignored = evaluate(mixed, protocol=Protocol(pressure=False))
+    assert (ignored["writers_with_pressure"], counts(ignored["one_try"])) == (0, (6, 6))
+
+
+def test_an_enrollment_that_reaches_the_later_sitting_counts_for_neither(corpus):
+    within, beyond = (evaluate(corpus, None, Protocol(samples=n, writers=1)) for n in (5, 6))
+    assert (within["later_sitting"]["of"], beyond["later_sitting"]["of"]) == (4, 0)
+    assert "too short" in beyond["notes"][0]
+
+
+def test_the_command_turns_learning_and_pressure_off(folder, capsys):
+    command = ["evaluate", str(folder), "--json", "--jobs", "1", "--writers", "1"]
+    for options, expected in ([], True), (["--no-learn", "--no-pressure"], False):
+        assert main([*command, *options]) == 0
+        protocol = json.loads(capsys.readouterr().out)["protocol"]
+        assert protocol["learn"] is protocol["pressure"] is expected
+
+
 def test_a_wrong_key_would_be_counted(corpus, monkeypatch):
     monkeypatch.setattr(trial, "search", lambda *_: (bytes(32), {}))
     results = evaluate(corpus, protocol=Protocol(writers=1))
     assert results["wrong_keys"] > 0
-    assert results["one_try"]["count"] == 0
+    assert results["other_writers"]["count"] == 0
 
 
 @pytest.mark.parametrize("require", [None, 2])
@@ -87,11 +145,17 @@ def test_figures_from_a_training_corpus_say_so(corpus):
 
 
 def test_folds_never_train_on_a_tested_writer_even_under_another_name(corpus, monkeypatch):
-    monkeypatch.setattr("biokey.analysis.train.train", lambda corpora, **_: corpora)
+    training_sets = []
+
+    def train(corpora, **_):
+        training_sets.extend(corpora)
+        return biokey.load_profile()
+
+    monkeypatch.setattr("biokey.analysis.train.train", train)
     copy = Corpus("copy", [replace(w, writer=f"alias of {w.writer}") for w in corpus.writings])
     folds = list(Plan(corpus, CrossValidation([copy], 2), Protocol()).folds(SERIAL))
     assert sorted(writer for fold in folds for writer in fold.tested) == sorted(corpus.writers)
-    for (trained,), tested, _ in folds:
+    for trained, (_, tested, _) in zip(training_sets, folds, strict=True):
         assert trained.writers == [f"alias of {w}" for w in corpus.writers if w not in tested]
 
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -5,20 +7,23 @@ import pytest
 
 import biokey
 from biokey.analysis.train import examples, network, train
+from biokey.analysis.train.examples import Class
+from biokey.analysis.variations import with_usual_pressure
 from biokey.cli.main import main
 from biokey.errors import InvalidCorpus
 from biokey.ink import native
 from biokey.ink.synthetic import SyntheticWriter
 from tests.audit.conftest import synthetic_corpus
 
-CHEAP = {"device_secret": bytes(32), "stretch": biokey.Stretch.TESTING}
+CHEAP = {"device_secret": bytes(range(32)), "stretch": biokey.Stretch.TESTING}
 
 
 def test_a_trained_profile_is_reproducible_and_serves_unseen_writers(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(examples, "SPLICES", 300)
     monkeypatch.setattr(network, "STEPS", 10)
     corpus = synthetic_corpus(4, samples=5)
-    corpus = replace(corpus, writings=sorted(corpus.writings, key=lambda w: w.writer))
+    pressed = [replace(w, genuine=[*map(with_usual_pressure, w.genuine)]) for w in corpus.writings]
+    corpus = replace(corpus, writings=sorted(pressed, key=lambda w: w.writer))
     for writing in corpus.writings:
         for place, inks in ("", writing.genuine), ("forgeries", writing.forgeries):
             folder = tmp_path / "made" / writing.writer / place
@@ -29,16 +34,18 @@ def test_a_trained_profile_is_reproducible_and_serves_unseen_writers(tmp_path, m
     command = ["train", str(tmp_path / "made"), "-o", str(path), "--seed", "3", "--jobs", "1"]
     assert main(command) == 0
     assert capsys.readouterr().out.strip() == train([corpus], seed=3).digest.hex()
-    assert path.stat().st_size < 1_000_000
+    assert path.stat().st_size < 3_000_000
     assert main(command) == 2  # It is never overwritten.
 
     owner, other = SyntheticWriter(77), SyntheticWriter(78)
-    enrollment = biokey.enroll(owner.samples(6), profile=path, **CHEAP)
-    opening = {"device_secret": bytes(32), "profile": path}
-    keys = biokey.reproduce(enrollment.helper, owner.sample(7), **opening)
-    assert keys.symmetric("a") == enrollment.keys.symmetric("a")
-    with pytest.raises(biokey.NoMatch):
-        biokey.reproduce(enrollment.helper, other.sample(0), **opening)
+    opening = {"device_secret": bytes(range(32)), "profile": path}
+    for device, channels in (lambda ink: ink, ()), (with_usual_pressure, ("pressure",)):
+        enrollment = biokey.enroll([*map(device, owner.samples(6))], profile=path, **CHEAP)
+        assert enrollment.strength.settings.channels == channels
+        keys = biokey.reproduce(enrollment.helper, device(owner.sample(7)), **opening)
+        assert keys.symmetric("a") == enrollment.keys.symmetric("a")
+        with pytest.raises(biokey.NoMatch):
+            biokey.reproduce(enrollment.helper, device(other.sample(0)), **opening)
 
 
 @pytest.mark.parametrize(
@@ -49,17 +56,29 @@ def test_too_small_a_corpus_is_refused(writers, samples, cause):
         train([synthetic_corpus(writers, samples=samples)])
 
 
-def test_the_gradients_are_those_of_the_loss():
+def test_training_without_the_extra_names_it():
+    hidden = "import sys; sys.modules['autograd'] = None; from biokey.cli.main import main"
+    code = f"{hidden}; sys.exit(main(['train', '.']))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert "'train' extra" in done.stderr
+
+
+def test_the_hidden_layer_learns_what_the_first_discriminants_miss(monkeypatch):
+    # Forgeries differ from their targets only in an input that the layer alone can see.
+    monkeypatch.setattr(network, "UNITS", 32)
+    monkeypatch.setattr(network, "STEPS", 120)
     rng = np.random.default_rng(0)
-    rows = network.ENROLLED + network.OWN + network.FORGED
-    inputs = rng.normal(size=(5, 1, 12)) + 0.7 * rng.normal(size=(5, rows, 12))
-    shares = np.full((5, 6), 1 / 6)
-    shares[0] = [0.25] * 4 + [0] * 2
-    batch = network.Batch(inputs, shares, 1 - np.eye(5))
-    weights = [0.3 * rng.normal(size=shape) for shape in [(12, 7), (7,), (7, 8), (8,)]]
-    loss, slopes = network.gradients(weights, batch, 0.2)
-    for i, slope in enumerate(slopes):
-        nudge = 1e-6 * rng.normal(size=slope.shape)
-        moved = [*weights[:i], weights[i] + nudge, *weights[i + 1 :]]
-        change = network.gradients(moved, batch, 0.2)[0] - loss
-        assert change == pytest.approx((slope * nudge).sum(), rel=1e-3)
+
+    def made(number):
+        rows = np.r_[rng.normal(0, 3, 8), np.zeros(4)] + rng.normal(size=(20, 12))
+        rows[10:, 8:] += 6
+        return Class((0, str(number)), "word", 0, *np.split(rows.astype(np.float32), 2), False)
+
+    classes = [made(number) for number in range(40)]
+    crowd = np.concatenate([c.genuine for c in classes])
+    weights = network.fit_network(classes, crowd, 8, network.Matching(0.15, 0.9), rng)
+    unseen = [made(number).mapped(weights.corrected) for number in range(20)]
+    owners = np.mean([c.genuine.var(axis=0, ddof=1) for c in unseen])
+    forgers = np.mean([(c.forged - c.genuine.mean(axis=0)) ** 2 for c in unseen])
+    assert forgers > 2 * owners

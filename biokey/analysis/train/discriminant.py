@@ -22,7 +22,7 @@ class Discriminants(NamedTuple):
     center: Rows  # The mean description.
     directions: Rows  # A column for each, the most telling first.
 
-    def __call__(self, rows: Rows) -> Rows:
+    def of(self, rows: Rows) -> Rows:
         return (rows - self.center) @ self.directions
 
     def scaled(self, factor: float) -> Discriminants:

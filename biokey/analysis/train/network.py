@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import autograd.numpy as anp
+import autograd.numpy as anp  # type: ignore[import-untyped]
 import numpy as np
 from autograd import grad
 
@@ -68,7 +68,8 @@ def fit_network(
     rehearsals = Rehearsals(classes, crowd, rng)
     for step in range(1, STEPS + 1):
         rate = RATE * min(1, 2.02 - 2 * step / STEPS)
-        slopes = grad(loss)(weights, rehearsals.draw(), matching)
+        with np.errstate(over="ignore"):  # Far out, a gate's slope is 1 over infinity, which is 0.
+            slopes = grad(loss)(weights, rehearsals.draw(), matching)
         for weight, slope, (mean, square) in zip(weights, slopes, moments, strict=True):  # AdamW.
             mean += 0.1 * (slope - mean)
             square += 0.001 * (slope * slope - square)

@@ -31,15 +31,15 @@ def fit_projections(
     moved = [c.mapped(lambda rows: rows[:, :MOVEMENT_SIZE]) for c in classes]
     crowd = splices[:, :MOVEMENT_SIZE]
     movement = discriminants(moved, DISCRIMINANTS, crowd)
-    movement = movement.scaled(1 / spread(moved, lambda rows: movement(rows)[:, :COMPONENTS]))
-    reduced = [c.mapped(movement) for c in moved]
-    weights = fit_network(reduced, movement(crowd), COMPONENTS, matching, rng)
+    movement = movement.scaled(1 / spread(moved, lambda rows: movement.of(rows)[:, :COMPONENTS]))
+    reduced = [c.mapped(movement.of) for c in moved]
+    weights = fit_network(reduced, movement.of(crowd), COMPONENTS, matching, rng)
     projections = [_rounded(MovementFeatures, movement, weights, COMPONENTS, rng)]
     if pressure:
         pressed = [c.mapped(lambda rows: rows[:, MOVEMENT_SIZE:]) for c in classes if c.pressure]
         pressing = discriminants(pressed, PRESSURE_DISCRIMINANTS)
         noise = spread([c for c in reduced if c.pressure], weights.corrected)
-        pressing = pressing.scaled(PRESSURE_WEIGHT * noise / spread(pressed, pressing))
+        pressing = pressing.scaled(PRESSURE_WEIGHT * noise / spread(pressed, pressing.of))
         joined = _joined(movement, weights, pressing)
         projections.append(_rounded(PressureFeatures, *joined, PRESSURE_COMPONENTS, rng))
     return projections

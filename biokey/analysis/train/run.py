@@ -21,14 +21,16 @@ from biokey.extractor.body import MAX_NAME
 from biokey.extractor.primitives import is_name
 from biokey.hashing.biokey2.description import MOVEMENT_SIZE
 from biokey.hashing.biokey2.features import PressureFeatures
-from biokey.hashing.learned import CenteredIntervals, Projection
+from biokey.hashing.learned import UNIT, CenteredIntervals, Projection
+from biokey.hashing.population import Population
 from biokey.hashing.profile import Profile
 from biokey.hashing.soft_code import SoftCode
 
 # The scales give an owner about 97% of single tries on SVC2004, with learning.
 INTERVALS = CenteredIntervals(scale=5.7, power=0.15, strict=0.92)
 PRESSURE_INTERVALS = replace(INTERVALS, scale=5.7)
-CODE = SoftCode(symbols=5, spare=1, shrink=53)
+CODE = SoftCode(symbols=5, spare=1, shrink=53)  # Shrinking samples more would help forgers most.
+POOR_SAMPLE = 1.72  # The variance of a sample that is hard to decode, in a usual writer's.
 MIN_SAMPLES = 4
 MIN_WRITERS = 4  # Also of writers with pressure, for the profile to have a variant that uses it.
 HELD_OUT = 4  # One writer in this many is left out of a trial fit, to measure overfitting.
@@ -45,18 +47,13 @@ def train(
     rng = np.random.default_rng(seed)
     crowd, weights = _crowd(classes, splices, rng)
     names = tuple(corpus.name for corpus in corpora)
-    plain, *variants = (
-        Profile(
-            name,
-            projection,
-            PRESSURE_INTERVALS if isinstance(projection, PressureFeatures) else INTERVALS,
-            CODE,
-            MIN_SAMPLES,
-            fit_population(_project(projection, crowd), weights, rng),
-            names,
-        )
-        for projection in projections
-    )
+    profiles = []
+    for projection in projections:
+        population = fit_population(_project(projection, crowd), weights, rng)
+        intervals = PRESSURE_INTERVALS if isinstance(projection, PressureFeatures) else INTERVALS
+        code = replace(CODE, shrink=_shrink(population))
+        profiles.append(Profile(name, projection, intervals, code, MIN_SAMPLES, population, names))
+    plain, *variants = profiles
     return replace(plain, with_pressure=variants[0]) if variants else plain
 
 
@@ -74,6 +71,13 @@ def _check(corpora: Sequence[Corpus], seed: int, name: str) -> None:
                 )
     if sum(len(corpus.writers) for corpus in corpora) < MIN_WRITERS:
         raise InvalidCorpus(f"training needs at least {MIN_WRITERS} writers, and dozens to be good")
+
+
+def _shrink(population: Population) -> int:
+    """The share of a poor sample's power that is not noise, in 64ths: the least-squares factor."""
+    squares = population.means**2 + (population.factors**2).sum(axis=2)
+    power = float(population.shares @ squares.mean(axis=1)) / UNIT**2
+    return max(CODE.shrink, round(64 * (1 - POOR_SAMPLE / power)))
 
 
 def _calibrated(
