@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from biokey import Keystore
-from tests.keystore.helpers import BIOKEY, create, ink, key, tree
+from tests.browser import until
+from tests.keystore.helpers import BIOKEY, QUICK, create, ink, key, samples, tree
 
 OFFER, AGAIN = "(empty for none): ", "again: "
 START, END = b"\x1b[200~", b"\x1b[201~"
@@ -189,3 +190,23 @@ def test_a_path_cannot_steer_the_terminal(cli):
         assert user.end() == 0
         assert b"\\x1b[2J" in user.shown
         assert not re.search(rb"[\x1b\x9b]", user.shown)
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_the_pad_and_the_terminal_take_turns(cli, tab, monkeypatch):
+    """One tab serves both slots, and a mistyped passphrase costs no second handwriting."""
+    made = create(passphrase="hunter")
+    made.add_slot("more", samples(2), **QUICK)
+    monkeypatch.setenv("BIOKEY_PAD_TIMEOUT", "60")
+    user = Terminal("passphrase").answer("Passphrase: ", "typo\r")
+    tab.open(user.wait(r"(http://\S+)\s")[1].decode())
+    tab.submit(ink(1))
+    tab.press("retype")
+    user.answer("Passphrase: ", "hunter\r")
+    until(lambda: "'more'" in tab.text("reason"))
+    tab.submit(ink(2))
+    user.answer(OFFER, "new\r").answer(AGAIN, "new\r")
+    outcome, text = tab.ending()
+    assert (user.end(), outcome, user.shown.count(b"http://")) == (0, "done", 1)
+    assert "new passphrase" in text
+    assert key(Keystore().unlock(ink(2), passphrase="new")) == key(made)
