@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from math import ceil, log2
 from typing import Any
@@ -20,7 +19,6 @@ from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
 from biokey.analysis.parallel import SERIAL, Runner
 from biokey.analysis.rates import Rate, rate, spread
 from biokey.errors import InvalidArgument, InvalidCorpus
-from biokey.hashing.profile import Profile
 from biokey.hashing.registry import ProfileLike
 from biokey.ink.model import Ink
 
@@ -56,16 +54,17 @@ def audit(
             for writer, writings in by_writer.items()
             if writer in fold.tested
         ]
-        parts = _parts_for(corpus, fold.profile)
-        dossiers = collect(corpus, parts, runner, plan.protocol)
+        dossiers = collect(corpus, fold.profile, runner, plan.protocol)
         attacked = {(w.writer, w.kind) for task in tasks for w in task.writings}
         targets = [dossier for dossier in dossiers if (dossier.writer, dossier.kind) in attacked]
         # Forged writings come first, since the models of a forgery are tuned on them.
         targets.sort(key=lambda dossier: not len(dossier.forgeries))
         sample = targets[:: ceil(len(targets) / _TUNING_TARGETS)]
-        (weights,) = runner.map("attacker's models", partial(tune, dossiers, parts), [sample])
-        common = dictionary.features(parts, runner)
-        setting = Setting(parts, plan.protocol, dossiers, weights, 2**search_bits, common)
+        (weights,) = runner.map(
+            "attacker's models", partial(tune, dossiers, fold.profile), [sample]
+        )
+        common = dictionary.features(fold.profile, runner)
+        setting = Setting(fold.profile, plan.protocol, dossiers, weights, 2**search_bits, common)
         verdicts += runner.map("attacks", partial(attack, setting), tasks)
 
     enrolled = [verdict for verdict in verdicts if verdict]
@@ -99,14 +98,6 @@ def audit(
         },
         "enrollments": [_enrollment(verdict) for verdict in enrolled],
     }
-
-
-def _parts_for(corpus: Corpus, profile: Profile) -> Profile:
-    """One set of features for the whole corpus: with pressure only if every sample has it."""
-    inks = [ink for each in corpus.writings for ink in (*each.genuine, *each.forgeries)]
-    if channels := profile.channels_of(inks):
-        return profile.using(channels)
-    return replace(profile, with_pressure=None)
 
 
 def _starts(corpus: Corpus, target: Writing) -> list[Ink]:
