@@ -1,5 +1,6 @@
 """`biokey vectors verify`: run test vectors against this installation."""
 
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -28,8 +29,11 @@ def verify_vectors(path: str | None) -> int:
       biokey vectors verify theirs.json
     """
     ran = failed = 0
-    for file, case, comment, stage, problem in verify(Path(path) if path else None):
+    unchecked: Counter[str] = Counter()
+    for file, case, comment, stage, problem, skipped in verify(Path(path) if path else None):
         ran += 1
+        if skipped:
+            unchecked[skipped] += 1
         if problem:
             failed += 1
             line = f"FAIL {file} case {case} ({comment}), stage {stage}: {problem}"
@@ -37,5 +41,7 @@ def verify_vectors(path: str | None) -> int:
     if not ran:
         terminal.say("biokey: no case ran")
         return 1
+    for skipped, count in unchecked.items():
+        terminal.say(f"Skipped in {count} of release 1's cases: {skipped}.")
     streams.echo(f"{ran - failed} of {ran} cases passed")
     return 1 if failed else 0

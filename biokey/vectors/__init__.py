@@ -1,1 +1,1 @@
-"""Running test vectors against this implementation. docs/vectors.md defines their files."""
+"""Running test vectors against this implementation. docs/spec.md defines their files."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,19 @@ from biokey.hashing.profile_file import loads
 from biokey.hashing.registry import BUILT_IN, load_profile
 from biokey.ink.model import Ink
 
+# A runner yields a stage's name as it enters that stage, and the values that it made there.
+Steps: TypeAlias = Iterator[str | dict[str, Any]]
+
+# What a case may leave out.
+DEFAULTS: Mapping[str, Any] = {
+    "profile": "biokey1",
+    "channels": (),
+    "context": "",
+    "strict": False,
+    "samples": (),
+    "fingerprint": None,
+}
+
 
 @dataclass(frozen=True)
 class Given:
@@ -23,7 +36,7 @@ class Given:
     file: Mapping[str, Any]  # For its tables of profiles and inks.
 
     def __getitem__(self, name: str) -> Any:
-        return self.fields[name]
+        return self.fields[name] if name in self.fields else DEFAULTS[name]
 
     def part(self, fields: Mapping[str, Any]) -> Given:
         return replace(self, fields=fields)
@@ -41,10 +54,9 @@ class Given:
         return values.astype(np.int64)
 
     def matrix(self) -> IntervalMatrix:
-        lengths, offsets = self.ints("lengths"), self.ints("offsets")
-        if not ((offsets >= 0) & (offsets < lengths)).all():
-            raise ValueError("each offset must lie below its length")
-        return IntervalMatrix(lengths, offsets)
+        if self.ints("lengths").min() < 1:
+            raise ValueError("each length must be at least 1")
+        return IntervalMatrix(self.ints("lengths"), self.ints("offsets"))
 
     def stretch(self) -> Stretch:
         return Stretch(self["memory"], self["iterations"], self["lanes"])
@@ -53,8 +65,16 @@ class Given:
         ink = self.file["inks"][name]
         return Ink.from_strokes(ink["strokes"], ink["channels"])
 
-    def profile(self, name: str) -> Profile:
-        """A built-in profile, or one from the file's table. A name is never a path."""
-        if name in BUILT_IN:
-            return load_profile(name)
+    def custom_profile(self, name: str) -> Profile | None:
+        """The profile of this name in the file's table, unless it is a built-in one."""
+        if name in BUILT_IN or name not in self.file.get("profiles", ()):
+            return None
         return loads(bytes.fromhex(self.file["profiles"][name]))
+
+    def profile(self) -> Profile:
+        """The case's profile, for its channels. A name is never a path."""
+        name = self["profile"]
+        whole = load_profile(name) if name in BUILT_IN else self.custom_profile(name)
+        if whole is None:
+            raise KeyError(name)
+        return whole.using(self["channels"])

@@ -1,38 +1,35 @@
-"""Each type of case, run on the code that enrolls and unlocks.
-
-A runner yields a stage's name as it enters that stage, and a dict of the values that it made there.
-"""
+"""The types of case from ink to keys, run on the code that enrolls, unlocks and learns."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any, cast
 
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from biokey.errors import WrongDeviceSecret
-from biokey.extractor import lock, reproduction, seal
-from biokey.extractor.enrollment import draft
-from biokey.extractor.helper import open_helper
-from biokey.extractor.keys import Keys, check_length
+from biokey.extractor import enrollment, learning, lock, notes, reproduction
+from biokey.extractor.helper import check_device_secret, open_helper, unseal
+from biokey.extractor.keys import Keys, check_length, key_kind, public_bytes
+from biokey.extractor.notes import TENTHS, Notes, tenths
+from biokey.extractor.opened import Match, Sample, hand_of, matrix_of
+from biokey.extractor.passphrase import passphrase_bytes
 from biokey.extractor.primitives import sha256, utf8
+from biokey.extractor.renewal import Fit
 from biokey.extractor.strength import Strength
-from biokey.hashing.biokey1.description import describe
+from biokey.hashing.learned import Projection
 from biokey.hashing.profile_file import loads
-from biokey.hashing.registry import BUILT_IN
-from biokey.hashing.soft_code import SoftCode
-from biokey.keystore import format, phrase
-from biokey.keystore.store import Keystore
-from biokey.vectors.given import Given
+from biokey.ink.model import Ink
+from biokey.vectors.given import Given, Steps
 
-Steps: TypeAlias = Iterator[str | dict[str, Any]]
+# Stands behind features that a case gives as numbers. Only a corrected claim would read it.
+NO_INK = Ink.from_strokes([[(0, 0, 0), (1, 0, 10)]])
 
 
 def hkdf(given: Given) -> Steps:
@@ -66,7 +63,17 @@ def keys(given: Given) -> Steps:
     yield {"labelBytes": utf8(given["label"], "NFC", "label")}
     yield "length"
     check_length(given["length"])
-    yield from _derived(Keys(given.data("key"), Strength(0)), given)
+    yield from derived(given.data("key"), given)
+
+
+def curve_key(given: Given) -> Steps:
+    yield "keys"
+    if "seed" in given.fields:
+        private = key_kind(given["curve"]).from_seed(given.data("seed"))
+    else:
+        private = Keys(given.data("key"), Strength(0)).private_key(given["curve"], given["label"])
+    scalar = cast(EllipticCurvePrivateKey, private).private_numbers().private_value
+    yield {"scalar": scalar.to_bytes(32), "public": public_bytes(private.public_key())}
 
 
 def profile_file(given: Given) -> Steps:
@@ -78,22 +85,24 @@ def profile_file(given: Given) -> Steps:
 
 
 def description(given: Given) -> Steps:
+    projection = cast(Projection, given.profile().features)
     yield "ink"
     ink = given.ink(given["ink"])
     yield "description"
-    yield {"description": describe(ink).ravel()}
+    yield {"description": projection.describe(ink)}
 
 
 def features(given: Given) -> Steps:
-    profile = given.profile(given["profile"])
+    profile = given.profile()
     yield "ink"
     ink = given.ink(given["ink"])
     yield "features"
+    yield {"enrolledChannels": profile.channels_of([ink])}
     yield {"features": profile.features.extract(ink)}
 
 
 def intervals(given: Given) -> Steps:
-    profile = given.profile(given["profile"])
+    profile = given.profile()
     yield "intervals"
     matrix, vector = profile.intervals.fit(given.ints("samples"), strict=given["strict"])
     yield {"lengths": matrix.lengths, "offsets": matrix.offsets, "vector": vector}
@@ -105,120 +114,128 @@ def hash_vector(given: Given) -> Steps:
 
 
 def enroll(given: Given) -> Steps:
-    profile = given.profile(given["profile"])
+    profile, (bits, passphrase_bits) = given.profile(), given["bits"]
     parts = [given.part(writing) for writing in given["writings"]]
-    writings = {part["name"]: (part.matrix(), part.ints("vector")) for part in parts}
-    vectors = [vector for _, vector in writings.values()]
+    fits = {p["name"]: Fit(p.matrix(), p.ints("vector"), p["strict"], bits) for p in parts}
     yield "cost"
     stretch = given.stretch()
     yield "text"
-    passphrase = lock.passphrase_bytes(given["passphrase"])
+    passphrase = passphrase_bytes(given["passphrase"])
     yield {"passphraseBytes": passphrase}
     yield "parity"
-    helper = replace(draft(profile, stretch, given["require"], writings), salt=given.data("salt"))
+    helper = enrollment.grids(profile, given["channels"], stretch, given["require"], fits)
     yield {"parity": [w.parity for w in helper.writings], "sharedParity": helper.shared_parity}
-    yield "body"
-    yield {"headerHash": sha256(helper.header())}
     yield "stretch"
+    vectors = [fit.vector for fit in fits.values()]
     passwords = [lock.password({i: vectors[i] for i in s}, passphrase) for s in helper.subsets]
     yield {"passwordHashes": [sha256(password) for password in passwords]}
-    yield {"stretched": [stretch.apply(password, helper.salt) for password in passwords]}
+    yield {"stretched": [stretch.apply(password, given.data("salt")) for password in passwords]}
+    yield "notes"
+    counts = [len(part["samples"]) for part in parts]
+    hands = (
+        hand_of(f.matrix, f.vector, n, bits) for f, n in zip(fits.values(), counts, strict=True)
+    )
+    seen = learning.sketches(row for p in parts if p["samples"] for row in p.ints("samples"))
+    noted = Notes(tuple(hands), tenths(passphrase_bits), seen=seen)
+    yield {"notesHash": sha256(notes.encode(noted))}
     yield "lock"
-    strength = Strength(*given["bits"])
-    helper = lock.lock_with_salt(helper, given.data("key"), vectors, passphrase, strength)
-    yield {"wraps": helper.wraps, "claim": helper.claim, "tag": helper.tag}
+    key, secret, context = given.data("key"), given.device_secret(), given.data("context")
+    drafted = Match(b"", helper, profile, key, noted, passphrase, secret, context)
+    salts = map(given.data, ("salt", "notesSalt", "sealSalt"))
+    made = enrollment.locked(drafted, lambda size: next(salts)).match
+    yield {"wraps": made.helper.wraps, "tag": made.helper.tag}
     yield "seal"
-    body, salt = helper.tagged() + helper.tag, given.data("sealSalt")
-    data = seal.seal_with_salt(seal.HELPER_MAGIC, body, given.device_secret(), salt)
-    yield {"helperHash": sha256(data)}
+    yield {"helperHash": sha256(made.data)}
 
 
 def unlock(given: Given) -> Steps:
-    data, secret = given.data("helper"), given.device_secret()
+    found = yield from _matched(given)
+    stored = lock.read_notes(found.helper, found.key)
+    claim = stored.claim(found.helper, found.device_secret)
+    if found.helper.version == 1:  # As it was stored: a correction is no part of the format.
+        claim = stored.ceiling, stored.passphrase
+    yield {"bits": [value / TENTHS for value in claim]}
+    yield from derived(found.key, given)
+
+
+def learn(given: Given) -> Steps:
+    found = yield from _matched(given)
+    yield "learn"
+    learned = learning.learn_from(found)
+    helper = open_helper(learned.helper, found.device_secret, found.context)
+    kept = lock.read_notes(helper, found.key)
+    yield {
+        "repeated": learned.repeated,
+        "movedOffsets": [offset for writing in helper.writings for offset in writing.offsets],
+        "movedCenters": [value for hand in kept.hands for value in hand.center],
+        "counts": [hand.count for hand in kept.hands],
+        "radii": [hand.radius for hand in kept.hands],
+        "seenHash": sha256(kept.seen),
+        "ceiling": kept.ceiling,
+        "strictness": [writing.strict for writing in helper.writings],
+        "wrapLabel": helper.wrap_label,
+        "wraps": helper.wraps,
+    }
+    rows = {i: sample.features for i, sample in found.samples.items()}
+    yield {"keyAfter": reproduction.search(helper, found.profile, rows, found.passphrase)[0]}
+
+
+def unopened(given: Given) -> Generator[str, None, Match]:
+    """A reader's stages up to decoding. The match has neither its key nor its notes yet."""
+    data, secret, context = given.data("helper"), given.device_secret(), given.data("context")
     yield "envelope"
     with suppress(WrongDeviceSecret):
-        seal.unseal(seal.HELPER_MAGIC, data, None)
+        unseal(data, None)
+    yield "device-secret"
+    if secret is not None:
+        check_device_secret(secret)
     yield "seal"
-    seal.unseal(seal.HELPER_MAGIC, data, secret)
+    unseal(data, secret)
     yield "body"
-    helper = open_helper(data, secret)
+    helper = open_helper(data, secret, context)
     yield "profile"
-    name = helper.profile_name
-    custom = name not in BUILT_IN and name in given.file.get("profiles", ())
-    profile = reproduction.profile_of(helper, given.profile(name) if custom else None)
+    profile = reproduction.profile_of(helper, given.custom_profile(helper.profile_name))
     yield "writings"
     if "inks" in given.fields:
         inks = {writing: given.ink(ink) for writing, ink in given["inks"].items()}
-        samples = reproduction.features_of(helper, profile, inks)
+        samples = reproduction.samples_of(helper, profile, inks)
     else:
         rows, names = given.part(given["features"]), [w.name for w in helper.writings]
-        samples = {names.index(writing): rows.ints(writing) for writing in rows.fields}
+        samples = {names.index(name): Sample(NO_INK, rows.ints(name)) for name in rows.fields}
     yield "text"
-    lock.passphrase_bytes(given["passphrase"])
+    passphrase = passphrase_bytes(given["passphrase"])
+    return Match(data, helper, profile, b"", Notes((), 0), passphrase, secret, context, samples)
+
+
+def _matched(given: Given) -> Generator[str | dict[str, Any], None, Match]:
+    found = yield from unopened(given)
+    helper, profile = found.helper, found.profile
+    rows = {i: sample.features for i, sample in found.samples.items()}
     yield "decode"
-    code = profile.code
-    seen = {i: code.expected(f) if isinstance(code, SoftCode) else f for i, f in samples.items()}
-    hashes = {i: reproduction.matrix_of(helper.writings[i]).hash(f) for i, f in seen.items()}
+    hashes = {i: matrix_of(helper.writings[i]).hash(profile.code.expected(rows[i])) for i in rows}
     guesses = [
         [[i, c, step] for i in sorted(g) for c, step in enumerate(g[i] - hashes[i]) if step]
-        for g in reproduction.candidates(helper, profile, samples)
+        for g in reproduction.candidates(helper, profile, rows)
     ]
     yield {"guessCount": len(guesses), "guesses": guesses}
     yield "confirm"
-    key, _ = reproduction.search(helper, profile, samples, given["passphrase"])
-    strength = lock.claimed(helper, key, sealed=secret is not None)
-    yield {"key": key, "bits": strength[:2]}
-    yield from _derived(Keys(key, strength), given)
+    key, vectors = reproduction.search(helper, profile, rows, found.passphrase)
+    yield {"key": key}
+    yield "notes"
+    found = replace(
+        found, key=key, notes=lock.read_notes(helper, key), proved=tuple(sorted(vectors))
+    )
+    return reproduction.noted(found, vectors)
 
 
-def keystore(given: Given) -> Steps:
-    data, secret, ink = given.data("keystore"), given.data("deviceSecret"), given.ink(given["ink"])
-    yield "envelope"
-    format.parse(data)
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "keystore")
-        path.write_bytes(data)
-        yield "index"
-        store = Keystore(path, device_secret=secret)
-        yield {"fingerprint": store.fingerprint}
-        yield "vault"
-        with store.unlock(ink, passphrase=given["passphrase"]) as unlocked:
-            yield {"secrets": {name: unlocked.get_secret(name) for name in store.secret_names}}
-            yield {"phrase": unlocked.recovery_phrase}
-            yield from _derived(unlocked.keys, given)
-
-
-def recovery_phrase(given: Given) -> Steps:
-    yield "phrase"
-    root = phrase.decode(given["phrase"])
-    yield {"root": root, "phrase": phrase.encode(root), "fingerprint": format.fingerprint_of(root)}
-
-
-def _derived(source: Keys, given: Given) -> Steps:
-    label = given["label"]
+def derived(secret: bytes, given: Given) -> Steps:
+    source, label = Keys(secret, Strength(0)), given["label"]
     yield "keys"
     yield {"symmetric": source.symmetric(label, given["length"])}
-    yield {"x25519Public": source.x25519(label).public_key().public_bytes_raw()}
+    yield {"x25519Public": source.public_bytes("x25519", label)}
     yield _signed(source.ed25519(label), given)
 
 
 def _signed(private: Ed25519PrivateKey, given: Given) -> dict[str, bytes]:
     public = private.public_key().public_bytes_raw()
     return {"ed25519Public": public, "signature": private.sign(given.data("message"))}
-
-
-RUNNERS: dict[str, Callable[[Given], Steps]] = {
-    "Hkdf": hkdf,
-    "Argon2id": argon2id,
-    "Ed25519": ed25519,
-    "Keys": keys,
-    "Profile": profile_file,
-    "Description": description,
-    "Features": features,
-    "Intervals": intervals,
-    "Hash": hash_vector,
-    "Enroll": enroll,
-    "Unlock": unlock,
-    "Keystore": keystore,
-    "Phrase": recovery_phrase,
-}

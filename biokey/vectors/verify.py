@@ -3,31 +3,75 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from biokey.errors import BiokeyError, InvalidArgument, NoMatch, WrongDeviceSecret
+from biokey.errors import BiokeyError, InvalidArgument, NoMatch, WrongContext, WrongDeviceSecret
+from biokey.extractor.helper import MAGIC
+from biokey.extractor.primitives import Malformed, sha256
 from biokey.files import read_limited
-from biokey.vectors.given import Given
-from biokey.vectors.stages import RUNNERS
+from biokey.keystore.errors import UnexpectedKeystore
+from biokey.vectors import guard_stages, keystore_stages, stages
+from biokey.vectors.given import Given, Steps
 
-VERSION = 1
+VERSION = 2
 MAX_FILE = 16 * 2**20
+
+RUNNERS: dict[str, Callable[[Given], Steps]] = {
+    "Hkdf": stages.hkdf,
+    "Argon2id": stages.argon2id,
+    "Ed25519": stages.ed25519,
+    "Keys": stages.keys,
+    "CurveKey": stages.curve_key,
+    "Profile": stages.profile_file,
+    "Description": stages.description,
+    "Features": stages.features,
+    "Intervals": stages.intervals,
+    "Hash": stages.hash_vector,
+    "Enroll": stages.enroll,
+    "Unlock": stages.unlock,
+    "Learn": stages.learn,
+    "Keystore": keystore_stages.keystore,
+    "Phrase": keystore_stages.recovery_phrase,
+    "DeviceRecords": keystore_stages.device_records,
+    "Recipient": keystore_stages.recipient,
+    "Parcel": keystore_stages.parcel,
+    "Merge": keystore_stages.merge,
+    "GuardedUnlock": guard_stages.guarded_unlock,
+    "GuardQuestion": guard_stages.guard_question,
+    "GuardRequest": guard_stages.guard_request,
+    "GuardAnswer": guard_stages.guard_answer,
+}
 # These errors name their own stage, within whichever call they arise.
-_STAGES: dict[type, str] = {WrongDeviceSecret: "device-secret", NoMatch: "confirm"}
+_STAGES: dict[type, str] = {
+    WrongDeviceSecret: "device-secret",
+    WrongContext: "context",
+    UnexpectedKeystore: "fingerprint",
+    NoMatch: "confirm",
+}
+# The values that are computed in floating point, and to which a group's tolerance applies.
+_APPROXIMATE = ("description", "features", "movedOffsets", "movedCenters")
+# A case lists only the first of these: as many as every decoder must agree on.
+_LISTS = ("guesses", "answers")
+
+# The values of release 1's Enroll cases that depend on the layout of format 1.
+_WRITTEN_IN_FORMAT_1 = ("headerHash", "wraps", "claim", "tag", "helperHash")
+NOT_WRITTEN = "the bytes that release 1 wrote at enrollment, since nothing writes format 1 now"
+NOW_KNOWN = "the refusal of format 2, which release 1 did not know"
 
 
 class Outcome(NamedTuple):
-    """One case's verdict. `problem` is empty if it passed."""
+    """One case's verdict. `problem` is empty if it passed, and `skipped` if all of it ran."""
 
     file: str
     case: int
     comment: str
     stage: str
     problem: str
+    skipped: str
 
 
 class Trace(NamedTuple):
@@ -45,25 +89,50 @@ def packaged() -> Path:
 
 
 def verify(path: Path | None = None) -> Iterator[Outcome]:
-    """Run a file of vectors, or each in a folder. By default, the packaged ones."""
+    """Run a file of vectors, or a folder's and its releases'. By default, the packaged ones."""
     path = packaged() if path is None else path
     paths = [path]
     if path.is_dir():
-        found = (p for p in path.iterdir() if p.suffix.lower() == ".json")
+        found = (
+            p for p in [*path.iterdir(), *path.glob("release*/*")] if p.suffix.lower() == ".json"
+        )
         paths = sorted(p for p in found if not p.stem.lower().endswith("schema"))
     for each, file in [(each, load(each)) for each in paths]:
         for group in file["testGroups"]:
             for case in group["tests"]:
-                verdict = judge(file, group, case)
-                yield Outcome(each.name, case["tcId"], case.get("comment", ""), *verdict)
+                name = each.relative_to(path).as_posix() if path.is_dir() else each.name
+                today, skipped = _for_today(group, case) if file["version"] == 1 else (case, "")
+                verdict = judge(file, group, today)
+                yield Outcome(name, case["tcId"], case.get("comment", ""), *verdict, skipped)
+
+
+def _for_today(group: Mapping[str, Any], case: Mapping[str, Any]) -> tuple[Mapping[str, Any], str]:
+    """A case of release 1 in today's terms, and what of it can no longer be checked."""
+    try:
+        kind, expected, stage = group["type"], dict(case.get("expected", {})), case.get("stage")
+        given, skipped = group.get("input", {}) | case.get("input", {}), ""
+        if "fingerprint" in expected:
+            expected["rootId"] = expected.pop("fingerprint")
+        if kind == "Keystore" and stage == "envelope":
+            stage = "file"
+        if kind == "Enroll":
+            given["notesSalt"] = given["salt"]
+            kept = {name: expected[name] for name in expected if name not in _WRITTEN_IN_FORMAT_1}
+            expected, skipped = kept, NOT_WRITTEN if kept != expected else ""
+        helper = bytes.fromhex(given.get("helper", ""))
+        if helper.startswith(MAGIC + b"\2\1") and helper[-32:] == sha256(helper[:-32]):
+            stage, skipped = "device-secret", NOW_KNOWN
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return case, ""  # Running it names the fault.
+    return {**case, "input": given, "expected": expected, "stage": stage}, skipped
 
 
 def load(path: Path) -> dict[str, Any]:
     data = read_limited(path, MAX_FILE, "a file of vectors")
     try:
         file: dict[str, Any] = json.loads(data)
-        if (file["algorithm"], file["version"]) != ("biokey", VERSION):
-            raise InvalidArgument(f"{path} does not hold version {VERSION} of biokey's vectors")
+        if file["algorithm"] != "biokey" or file["version"] not in (1, VERSION):
+            raise InvalidArgument(f"{path} does not hold version 1 or 2 of biokey's vectors")
         count = len([case["tcId"] for group in file["testGroups"] for case in group["tests"]])
         stated = file["numberOfTests"]
     except InvalidArgument:
@@ -102,7 +171,7 @@ def judge(
     for name, (made_in, value) in values.items():
         if name in expected and not _agrees(name, value, expected[name], group.get("tolerance")):
             return made_in, f"{name} is not the expected value"
-    if error and not isinstance(error, BiokeyError):
+    if error and not isinstance(error, BiokeyError | Malformed):
         return stage, f"cannot run: {_cause(error)}"
     if result == "valid" and error:
         return stage, f"refused a valid case: {error}"
@@ -130,9 +199,9 @@ def plain(value: Any) -> Any:
 
 def _agrees(name: str, value: Any, expected: Any, tolerance: Any) -> bool:
     try:
-        if name == "guesses":  # A case lists those that every decoder must put first.
+        if name in _LISTS:
             return bool(value[: len(expected) or None] == expected)
-        if name in ("description", "features") and tolerance is not None:
+        if name in _APPROXIMATE and tolerance is not None:
             return all(abs(a - b) <= tolerance for a, b in zip(value, expected, strict=True))
     except (TypeError, ValueError, OverflowError):
         return False
