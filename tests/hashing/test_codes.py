@@ -25,7 +25,7 @@ def noisy(rng, vector, deviation):
 
 
 def test_the_decoders_limits():
-    assert {outcome.problem for outcome in verify(packaged() / "decoding.json")} == {""}
+    assert {outcome.problem for outcome in verify(packaged() / "release1/decoding.json")} == {""}
 
 
 @pytest.mark.parametrize("errors", range(6))

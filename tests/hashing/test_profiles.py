@@ -57,7 +57,7 @@ def test_a_rounded_layer_is_within_half_a_step_of_each_weight():
 
 
 def test_malformed_files():
-    assert {outcome.problem for outcome in verify(packaged() / "hashing.json")} == {""}
+    assert {outcome.problem for outcome in verify(packaged() / "release1/hashing.json")} == {""}
     with pytest.raises(InvalidProfile, match="at most"):
         loads(DATA + bytes(MAX_SIZE))
     start = DATA.index(b"\n", 20) + 1
