@@ -2,13 +2,13 @@
 
 Two grids of different widths over one writing act as a vernier, and fresh parity leaks again. On
 the same grid nothing new is stored. On a shifted grid of the same width, the new parity follows
-from the old one and the shift, so little is. Under another profile no grid can be shared, and
-the claim pays for that.
+from the old one and the shift, so little is. Under another profile no grid can be shared. The
+two then act as a vernier that the audit's attacker reads at the first guess, so the claim is 0.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,8 +33,6 @@ SAME_WRITING = 4.0
 GRID_FITS = 0.2
 # The most that the audit's attacker gained from two grids of one width.
 SHIFT_LOSS = 5.0
-# What it costs to have one writing under two profiles, beyond the lower of their two claims.
-PROFILE_LOSS = 45.0
 
 
 class Earlier(NamedTuple):
@@ -105,11 +103,9 @@ def fit(
         loss += 8 * sum(map(len, {helper.shared_parity for helper, _ in related}))
     else:
         (matrix, vector), loss = profile.intervals.fit(features, strict=strict), 0.0
-    bits = profile.claim(matrix, vector, inks)
-    others = [old for old in earlier if old.profile is not profile]
-    if claims := list(_claims_elsewhere(inks, others, bits)):
-        bits = min(bits, *claims) - PROFILE_LOSS
-    return Fit(matrix, vector, strict, max(0.0, bits - loss))
+    if _enrolled_elsewhere(inks, [old for old in earlier if old.profile is not profile]):
+        return Fit(matrix, vector, strict, 0.0)
+    return Fit(matrix, vector, strict, max(0.0, profile.claim(matrix, vector, inks) - loss))
 
 
 def _reuse(
@@ -127,27 +123,22 @@ def _reuse(
     return matrix, matrix.hash(mean), SHIFT_LOSS
 
 
-def _claims_elsewhere(
-    inks: Sequence[Ink], others: Sequence[Earlier], own: float
-) -> Iterator[float]:
-    """What this writing claims on each grid that another profile has for it.
+def _enrolled_elsewhere(inks: Sequence[Ink], others: Sequence[Earlier]) -> bool:
+    """Whether another profile has a grid for this writing.
 
-    Whoever opens that grid has as good as seen the writing. Where it cannot be told whether a
-    grid is for this writing, for want of its profile or of a channel, it is taken to be.
+    Where that cannot be told, for want of the profile or of a channel, it is taken to have one.
     """
     for profile in dict.fromkeys(old.profile for old in others):
         if profile is None:
-            yield own
-            continue
+            return True
         try:
             mean = _mean(np.array([profile.features.extract(ink) for ink in inks]))
         except InvalidInk:
-            yield own
-            continue
-        for writing in (w for old in others if old.profile is profile for w in old.helper.writings):
-            if _is_same(writing, mean):
-                matrix = matrix_of(writing)
-                yield profile.claim(matrix, matrix.hash(mean), inks)
+            return True
+        writings = (w for old in others if old.profile is profile for w in old.helper.writings)
+        if any(_is_same(writing, mean) for writing in writings):
+            return True
+    return False
 
 
 def _is_same(writing: Writing, mean: Ints) -> bool:

@@ -15,7 +15,9 @@ from biokey.ink.model import Ink
 # A drawing of up to this many new pieces claims nothing: an icon, a PIN, a word of three letters.
 FREE_PIECES = 11
 BITS_PER_PIECE = 4.0  # For each further one: about eight directions and two lengths.
-LEARNING_LOSS = 5.0  # What every past copy of helper data that learned gives the audit's attacker.
+# Every past copy of helper data that learned gives the audit's attacker about this much, for the
+# writer at the 90th percentile. Each claim pays it at enrollment, since old copies may survive.
+LEARNING_LOSS = 10.0
 
 
 @dataclass(frozen=True)

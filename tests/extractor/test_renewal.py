@@ -69,9 +69,8 @@ def test_other_writings_change_nothing():
 @pytest.mark.usefixtures("_high_claims")
 def test_one_writing_is_recognized_across_profiles():
     mine = replace(load_profile("biokey1"), name="mine")
-    lowered = max(0, 100 - renewal.PROFILE_LOSS)
-    assert claim(profile=mine, previous=[enroll().helper]) == lowered
-    assert claim(previous=[(enroll(profile=mine).helper, mine)]) == lowered
+    assert claim(profile=mine, previous=[enroll().helper]) == 0
+    assert claim(previous=[(enroll(profile=mine).helper, mine)]) == 0
     assert claim(samples(2), previous=[(enroll(profile=mine).helper, mine)]) == 100
     # A paper's grid gives the writing away, and its claim is 0.
     assert claim(previous=[enroll(profile="vielhauer2004", min_bits=0).helper]) == 0
@@ -79,11 +78,10 @@ def test_one_writing_is_recognized_across_profiles():
 
 @pytest.mark.usefixtures("_high_claims")
 def test_a_grid_that_cannot_be_compared_counts_as_the_same_writing():
-    lowered = max(0, 100 - renewal.PROFILE_LOSS)
     unknown = enroll(profile=replace(load_profile("biokey1"), name="mine")).helper
-    assert claim(samples(2), previous=[unknown]) == lowered
+    assert claim(samples(2), previous=[unknown]) == 0
     needs_a_pen = enroll([with_pen(s) for s in samples(1)], profile="scheidat2008", min_bits=0)
-    assert claim(samples(2), previous=[needs_a_pen.helper]) == lowered
+    assert claim(samples(2), previous=[needs_a_pen.helper]) == 0
 
 
 @pytest.mark.usefixtures("_high_claims")
