@@ -19,6 +19,7 @@ from benchmarks.cases import (
     unlocking,
 )
 from benchmarks.claims import claims
+from benchmarks.machines import machines
 from benchmarks.measure import HERE, Cost, Failed, Missing, Shell, program, repeated, timed
 from benchmarks.report import megabytes, seconds
 from benchmarks.signing import signing
@@ -26,7 +27,18 @@ from benchmarks.wallets import wallets
 
 GROUPS = {
     group.__name__.replace("_", "-"): group
-    for group in (ink, unlocking, claims, keystore, small_jobs, files, signing, wallets, research)
+    for group in (
+        ink,
+        unlocking,
+        claims,
+        keystore,
+        machines,
+        small_jobs,
+        files,
+        signing,
+        wallets,
+        research,
+    )
 }
 HEADER = "Feature", "Input", "Library", "Peak", "Command", "Peak"
 CALL_BUDGET, COMMAND_BUDGET = 0.2, 0.4  # Seconds for the repeats of one case.

@@ -46,12 +46,13 @@ def write_private(
 
 @contextmanager
 def private_output(
-    path: StrPath, *, replace: bool = False, staging: str | None = None
+    path: StrPath, *, replace: bool = False, staging: str | None = None, durable: bool = True
 ) -> Iterator[BinaryIO]:
     """A 0600 file that takes the name `path` only if the block ends well.
 
     It is written under a random hidden name. A caller that holds a lock can fix that name with
-    `staging`, so that the next write clears away what a killed one left.
+    `staging`, so that the next write clears away what a killed one left. Unless it is `durable`,
+    a power cut may bring back the whole old file.
     """
     if not replace:
         refuse_existing(path)
@@ -74,7 +75,8 @@ def private_output(
     finally:
         with suppress(OSError):
             os.unlink(staged)
-    sync_folder(os.path.dirname(target))
+    if durable:
+        sync_folder(os.path.dirname(target))
 
 
 def staged_path(path: StrPath, staging: str) -> str:

@@ -10,19 +10,23 @@ From the top down:
     format, format1, contents                    the bytes
     storage, devices                             where the file and its device secret are kept
 
-`slots` and `guarding` need numpy and TLS, which reading a public key should not wait for. So the
-facade reaches them as `keystore.slots` and `keystore.guarding`, which load on first use.
+Reading a public key should not wait for numpy, for TLS, or for the code that changes a keystore.
+So the facade reaches those modules as `keystore.slots` and the like, which load on first use.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from biokey.keystore import guarding as guarding
-    from biokey.keystore import slots as slots
+    from biokey.keystore import (
+        creation as creation,
+        guarding as guarding,
+        slots as slots,
+        unlocked as unlocked,
+    )
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("guarding", "slots"):
+    if name not in ("creation", "guarding", "slots", "unlocked"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from biokey import files, keystore
 from biokey.errors import BiokeyError, GuardError
 from biokey.extractor.primitives import KEY_SIZE, Confidential, clean_name, sha256
-from biokey.keystore import changes, devices, format, phrase, places
+from biokey.keystore import changes, devices, format, pairing, phrase, places
 from biokey.keystore.changes import Belongings, State
 from biokey.keystore.contents import (
     NOTHING,
@@ -28,6 +28,7 @@ from biokey.keystore.device_record import NO_HOME, DeviceRecord
 from biokey.keystore.devices import GivenSecret
 from biokey.keystore.errors import AlreadyExists, DamagedKeystore, InvalidPairing, InvalidPhrase
 from biokey.keystore.options import GuardChoice, PendingSlot, SampleSource, SlotOptions
+from biokey.keystore.pairing import Parcel
 from biokey.keystore.repository import Announce, Repository, parse_fingerprint
 from biokey.keystore.salvage import Salvage, salvage
 from biokey.keystore.storage import KeystoreFile
@@ -130,21 +131,22 @@ def from_phrase(
     return Origin(root, in_place=in_place, backup=from_backup, present=present)
 
 
-def from_parcel(repository: Repository, parcel: Belongings) -> Origin:
+def from_parcel(repository: Repository, parcel: Parcel) -> Origin:
     """A keystore that is here may be replaced only if the parcel's root has succeeded its own."""
-    present, in_place, root_id = repository.storage.load(), None, format.root_id_of(parcel.root)
+    sent = pairing.checked(parcel).belongings
+    present, in_place, root_id = repository.storage.load(), None, format.root_id_of(sent.root)
     if present is not None:
-        earlier = changes.earlier_roots(parcel.secrets).values()
+        earlier = changes.earlier_roots(sent.secrets).values()
         if (in_place := salvage(present, earlier, repository.devices)) is None:
             name = repository.storage.name
-            if salvage(present, [parcel.root], repository.devices):
+            if salvage(present, [sent.root], repository.devices):
                 raise AlreadyExists(f"{name} has the parcel's root already: merge the parcel")
             raise InvalidPairing(
                 f"{name} has another root than the parcel's, or a later one, and is left as it is"
             )
         root_id = format.root_id_of(in_place.belongings.root)
     repository.devices.check_room(root_id)
-    return Origin(parcel.root, parcel=parcel, in_place=in_place, present=present)
+    return Origin(sent.root, parcel=sent, in_place=in_place, present=present)
 
 
 def _refuse_other_root(data: bytes, root: bytes, name: str) -> None:

@@ -279,6 +279,9 @@ class MachineStore(SharedStore):
 
     def put(self, record: DeviceRecord, beside: DeviceRecord | None = None) -> str | None:
         notice = None
+        if record.id in self._fetched and keychain.get(record.id.hex()) is None:
+            del self._fetched[record.id]  # Another process has revoked it: do not bring it back.
+            raise WrongDeviceSecret("the device secret has been deleted from the keychain")
         # A secret in a file stays in one: its owner may work where the keychain is out of reach.
         if not (beside and self._in_file(beside.id)):
             try:

@@ -76,8 +76,8 @@ class Pairing(Confidential):
     @property
     def recipient(self) -> str:
         """What to give to the other machine. It is not secret, but must arrive unchanged."""
-        checked = self._public + sha256(self._public)[:CHECK_SIZE]
-        return PREFIX + base64.b32encode(checked).decode().lower()
+        data = self._public + sha256(self._public)[:CHECK_SIZE]
+        return PREFIX + base64.b32encode(data).decode().lower()
 
     def open(self, data: bytes) -> Parcel:
         if recipient_of(data) != self._public:
@@ -98,6 +98,12 @@ class Pairing(Confidential):
         return Parcel(Belongings(root, opened.secrets, opened.earlier_slots, *public))
 
 
+def checked(parcel: object) -> Parcel:
+    if not isinstance(parcel, Parcel):
+        raise InvalidArgument(f"a parcel comes from Pairing.open, not {type(parcel).__name__}")
+    return parcel
+
+
 def recipient_of(data: bytes) -> bytes:
     """The public key for which a parcel was made."""
     if not isinstance(data, bytes):
@@ -115,11 +121,11 @@ def parse_recipient(text: str) -> bytes:
     if not text.startswith(PREFIX):
         raise InvalidPairing(f"a recipient starts with {PREFIX}")
     try:
-        checked = base64.b32decode(text.removeprefix(PREFIX), casefold=True)
+        data = base64.b32decode(text.removeprefix(PREFIX), casefold=True)
     except ValueError:
-        checked = b""
-    public = checked[:KEY_SIZE]
-    if checked[KEY_SIZE:] != sha256(public)[:CHECK_SIZE]:
+        data = b""
+    public = data[:KEY_SIZE]
+    if data[KEY_SIZE:] != sha256(public)[:CHECK_SIZE]:
         raise InvalidPairing("the recipient is mistyped or cut short")
     return public
 

@@ -218,13 +218,18 @@ class Repository(Confidential):
     def is_at(self, name: str) -> bool:
         return self.storage.home.name in (name, os.path.realpath(name))
 
-    def _delete(self, replaced: Sequence[ReplacedSecret]) -> set[bytes]:
-        """Delete the secrets that are marked for it. Returns the ids of those that are gone."""
+    def _delete(self, replaced: Sequence[ReplacedSecret], *, force: bool = False) -> set[bytes]:
+        """Delete the secrets that are marked for it. Returns the ids of those that are gone.
+
+        A mark may be old. So a secret that is in use again, by a restored backup, is spared.
+        """
         gone = set()
         for old in replaced:
             if old.delete and old.secret.device_id != self.snapshot.header.device_id:
                 try:
                     if found := devices.holder_of(old.secret, self.devices):
+                        if not (force or self.owns(found[1])):
+                            continue
                         found[0].remove(old.secret.device_id)
                     gone.add(old.secret.device_id)
                 except Exception as error:  # The change is committed, and must not seem to fail.
@@ -283,7 +288,9 @@ class Repository(Confidential):
                     return after
                 if optional and self.storage.read_only:
                     raise BiokeyError(f"{self.storage.name} is read-only")
-                if saved := self.save(now.data, after, secret, left, announce):
+                # If a power cut undoes what an unlock has learned, nothing else depends on it.
+                durable = not optional or now.header.version == 1
+                if saved := self.save(now.data, after, secret, left, announce, durable=durable):
                     if now.header.version == 1:
                         self._notify_of_migration(now, root)
                     return saved
@@ -296,7 +303,7 @@ class Repository(Confidential):
             f"{format.fingerprint_of(root).hex()}."
         )
         if len(old.index.slots) > 1:
-            self.notify("Each other slot claims 0 bits until it has been opened once.")
+            self.notify("A slot claims 0 bits until each of its writings has opened it once.")
 
     def save(
         self,
@@ -305,6 +312,8 @@ class Repository(Confidential):
         secret: bytes,
         replaced: Sequence[ReplacedSecret],
         announce: Announce = None,
+        *,
+        durable: bool = True,
     ) -> State | None:
         """Put a state in the place of `old`, unless another writer has. Returns it as saved."""
         root_id, fingerprint = format.root_id_of(state.root), format.fingerprint_of(state.root)
@@ -317,7 +326,7 @@ class Repository(Confidential):
         data = format.pack(parts, index_key, secret, replaced)
         if len(data) > format.MAX_FILE:
             raise InvalidArgument(f"a keystore has at most {format.MAX_FILE >> 20} MiB")
-        return state if self._commit(old, data, record, self.devices, announce) else None
+        return state if self._commit(old, data, record, self.devices, announce, durable) else None
 
     def rotate(self, place: Devices, delete_old: bool | None) -> None:
         """Seal the keystore under a new device secret in `place`. It takes no root."""
@@ -344,9 +353,9 @@ class Repository(Confidential):
                     data = format.pack(now.parts, now.index_key, secret, [*left, leaving])
                     home = self.storage.home
                     record = DeviceRecord(now.header.root_id, secret, now.header.fingerprint, home)
-                if self._commit(now.data, data, record, place, None):
-                    if now.header.version == 1:  # Its record does not say where the old one is.
-                        self._delete([leaving])
+                if self._commit(now.data, data, record, place):
+                    if delete_old or now.header.version == 1:  # Format 1 has no list for it.
+                        self._delete([leaving], force=True)
                     return
         raise BiokeyError(f"{self.storage.name} refused every attempt to replace it")
 
@@ -356,14 +365,15 @@ class Repository(Confidential):
         data: bytes,
         record: DeviceRecord,
         place: Devices,
-        announce: Announce,
+        announce: Announce = None,
+        durable: bool = True,
     ) -> bool:
         # It is read back as a reader would read it, so nothing is saved that would not open.
-        snapshot = _opened(data, format.parse(data), record)
+        snapshot = _opened(data, format.split(data, data[len(format.MAGIC)]), record)
         previous = self.snapshot.device if self._identity else None
         if previous and previous.id == record.id:
             snapshot = replace(snapshot, device=previous)
-            committed = self.storage.commit(old, data, announce)
+            committed = self.storage.commit(old, data, announce, durable)
         else:
             committed = self._commit_with_secret(old, snapshot, place, previous, announce)
         if committed:

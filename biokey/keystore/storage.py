@@ -63,12 +63,20 @@ class KeystoreFile:
         files.make_folder(folder)
         return files.lock_folder(folder, patience)
 
-    def commit(self, old: bytes | None, new: bytes, announce: Callable[[], None] | None) -> bool:
+    def commit(
+        self,
+        old: bytes | None,
+        new: bytes,
+        announce: Callable[[], None] | None,
+        durable: bool = True,
+    ) -> bool:
         """As `Storage.swap`. `announce` runs when only the rename is left, and can stop it."""
         with self.lock():
             if self.load() != old:
                 return False
-            with files.private_output(self.name, replace=True, staging="next") as file:
+            with files.private_output(
+                self.name, replace=True, staging="next", durable=durable
+            ) as file:
                 file.write(new)
                 if announce:
                     file.flush()
@@ -98,7 +106,13 @@ class CallersStorage:
     def lock(self, patience: float = float("inf")) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def commit(self, old: bytes | None, new: bytes, announce: Callable[[], None] | None) -> bool:
+    def commit(
+        self,
+        old: bytes | None,
+        new: bytes,
+        announce: Callable[[], None] | None,
+        durable: bool = True,
+    ) -> bool:
         swapped = self._storage.swap(old, new)
         if not isinstance(swapped, bool):  # Taking None for a failure would drop a secret in use.
             raise InvalidArgument(f"a storage's swap returns True or False, not {swapped!r}")

@@ -6,22 +6,21 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Unpack, cast
 
 from biokey import keystore
-from biokey.errors import InvalidArgument, NoMatch
+from biokey.errors import NoMatch
 from biokey.files import StrPath
-from biokey.keystore import creation
 from biokey.keystore import phrase as phrases
 from biokey.keystore.contents import Slot
-from biokey.keystore.creation import FirstSlot, Origin, Recoverable
 from biokey.keystore.devices import DeviceSecret
 from biokey.keystore.locked import LockedKeystore, find_slot
 from biokey.keystore.options import GuardChoice, Inks, SampleSource, SlotOptions
-from biokey.keystore.pairing import Parcel
 from biokey.keystore.repository import Announce, Repository
 from biokey.keystore.storage import Where
-from biokey.keystore.unlocked import Unlocked
 
 if TYPE_CHECKING:
     from biokey.guard.client import Guard
+    from biokey.keystore.creation import FirstSlot, Origin, Recoverable
+    from biokey.keystore.pairing import Parcel
+    from biokey.keystore.unlocked import Unlocked
 
 
 class Keystore(LockedKeystore):
@@ -49,7 +48,7 @@ class Keystore(LockedKeystore):
     @staticmethod
     def check_new(path: Where = None, *, device_secret: DeviceSecret = None) -> None:
         """Raise, before anyone writes, what `create` would raise for these places."""
-        creation.new_root(Repository(path, device_secret))
+        keystore.creation.new_root(Repository(path, device_secret))
 
     @staticmethod
     def create(
@@ -72,8 +71,10 @@ class Keystore(LockedKeystore):
         `guard` is an invitation, or a `Guard`, which then limits the tries.
         """
         repository = Repository(path, device_secret)
-        origin = creation.new_root(repository)
-        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options, guard)
+        origin = keystore.creation.new_root(repository)
+        first = keystore.creation.FirstSlot(
+            slot, samples, passphrase, passphrase_bits, options, guard
+        )
         announce = (lambda: on_phrase(phrases.encode(origin.root))) if on_phrase else None
         return _establish(repository, origin, first, learn, announce)
 
@@ -88,7 +89,9 @@ class Keystore(LockedKeystore):
     ) -> Recoverable:
         """Say, before anyone writes, what `recover` would restore, or raise what it would."""
         repository = Repository(path, device_secret)
-        return Recoverable.of(creation.from_phrase(repository, phrase, backup, fingerprint))
+        return keystore.creation.Recoverable.of(
+            keystore.creation.from_phrase(repository, phrase, backup, fingerprint)
+        )
 
     @staticmethod
     def recover(
@@ -117,8 +120,10 @@ class Keystore(LockedKeystore):
         recovery still works, without a guard, and `notices` say so.
         """
         repository = Repository(path, device_secret)
-        origin = creation.from_phrase(repository, phrase, backup, fingerprint)
-        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options, guard)
+        origin = keystore.creation.from_phrase(repository, phrase, backup, fingerprint)
+        first = keystore.creation.FirstSlot(
+            slot, samples, passphrase, passphrase_bits, options, guard
+        )
         return _establish(repository, origin, first, learn)
 
     @staticmethod
@@ -127,7 +132,7 @@ class Keystore(LockedKeystore):
     ) -> Recoverable:
         """Say, before anyone writes, what `join` would replace, or raise what it would."""
         repository = Repository(path, device_secret)
-        return Recoverable.of(creation.from_parcel(repository, parcel.belongings))
+        return keystore.creation.Recoverable.of(keystore.creation.from_parcel(repository, parcel))
 
     @staticmethod
     def join(
@@ -149,12 +154,12 @@ class Keystore(LockedKeystore):
         `fingerprint` is the one that the other machine shows. A keystore at `path` is replaced
         only if the other machine has rotated that keystore's root. Its secrets are kept.
         """
-        if not isinstance(parcel, Parcel):
-            raise InvalidArgument(f"a parcel comes from Pairing.open, not {type(parcel).__name__}")
-        parcel.check(fingerprint)
         repository = Repository(path, device_secret)
-        origin = creation.from_parcel(repository, parcel.belongings)
-        first = FirstSlot(slot, samples, passphrase, passphrase_bits, options, guard)
+        origin = keystore.creation.from_parcel(repository, parcel)
+        parcel.check(fingerprint)
+        first = keystore.creation.FirstSlot(
+            slot, samples, passphrase, passphrase_bits, options, guard
+        )
         return _establish(repository, origin, first, learn)
 
     def unlock(
@@ -171,7 +176,9 @@ class Keystore(LockedKeystore):
         """
         slots = self._to_try(passphrase, slot)
         opened = keystore.slots.open_first(self._index, slots, ink, passphrase, self.guard_client())
-        return Unlocked.by_hand(self, self._repository, passphrase, [opened], learn)
+        return keystore.unlocked.Unlocked.by_hand(
+            self, self._repository, passphrase, [opened], learn
+        )
 
     def unlock_slots(
         self,
@@ -189,7 +196,7 @@ class Keystore(LockedKeystore):
         opened = keystore.slots.open_every(
             self._index, slots, samples, passphrase, self.guard_client()
         )
-        return Unlocked.by_hand(self, self._repository, passphrase, opened, learn)
+        return keystore.unlocked.Unlocked.by_hand(self, self._repository, passphrase, opened, learn)
 
     def _to_try(self, passphrase: str, name: str | None) -> tuple[Slot, ...]:
         self.refresh()
@@ -205,10 +212,12 @@ def _establish(
     learn: bool | None,
     announce: Announce = None,
 ) -> Unlocked:
-    state, opened = creation.establish(repository, origin, first, learn, announce)
+    state, opened = keystore.creation.establish(repository, origin, first, learn, announce)
     store = Keystore.__new__(Keystore)  # The repository holds what was just saved.
     guarded = opened[1].match.guarded
     LockedKeystore.__init__(store, repository, cast("Guard", guarded.guard) if guarded else None)
-    unlocked = Unlocked(store, repository, state, first.passphrase, [opened], None)
+    unlocked = keystore.unlocked.Unlocked(
+        store, repository, state, first.passphrase, [opened], None
+    )
     unlocked.settle_with_guard()
     return unlocked

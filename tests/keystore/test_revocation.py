@@ -238,3 +238,14 @@ def test_a_writing_under_two_profiles_is_charged_while_a_thief_could_open_both()
 
     alone = claim(create())
     assert moved("kept", keep_device_secret=True) < alone == moved("revoked")
+
+
+def test_a_restored_backup_is_not_locked_by_the_file_that_it_replaced(keystore, device, tmp_path):
+    made = create()
+    backup = keystore.read_bytes(), device.read_bytes()
+    made.store.rotate_device_secret()
+    later = shutil.move(keystore, "later"), shutil.move(device, "later-device")
+    keystore.write_bytes(backup[0])
+    device.write_bytes(backup[1])
+    Keystore(later[0], device_secret=later[1]).unlock(ink(1)).put_secret("a", b"")
+    assert key(Keystore().unlock(ink(1))) == key(made)

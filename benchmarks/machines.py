@@ -1,0 +1,31 @@
+"""An unlock that learns and saves, and pairing, with few and with many stored secrets."""
+
+from collections.abc import Iterator
+
+from benchmarks import inputs
+from benchmarks.cases import STORE, Case, Sizes, load, unlock, usual_ink
+from biokey import Keystore, read_ink
+
+
+def new_ink() -> str:
+    """A sample that the keystore has not seen, so that the unlock writes."""
+    return inputs.sample(inputs.USUAL, 1, inputs.ENROLLED + 1)
+
+
+def learn() -> None:
+    Keystore(**STORE).unlock(read_ink(new_ink())).close()
+
+
+def send_and_merge() -> None:
+    pairing = load("keystore.pairing").Pairing()
+    with unlock() as unlocked:
+        unlocked.merge(pairing.open(unlocked.export_to(pairing.recipient)))
+
+
+def machines(sizes: Sizes) -> Iterator[Case]:
+    recipient = load("keystore.pairing").Pairing().recipient
+    for count in sizes.secrets:
+        store, size = inputs.keystore(secrets=count), f"{count:,} secrets"
+        yield Case("Unlock and learn", size, f"biokey derive k --ink {new_ink()}", learn, store)
+        send = f"biokey pair send {recipient} -o run/parcel --ink {usual_ink()}"
+        yield Case("Send a parcel (the call merges it too)", size, send, send_and_merge, store)
