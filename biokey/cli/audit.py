@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+from biokey.analysis.audit import guard_tables, tables
+from biokey.analysis.audit.guard import audit_guard
 from biokey.analysis.audit.run import audit
-from biokey.analysis.audit.tables import as_page, as_text
 from biokey.cli import options
 from biokey.cli.evaluate import protocol_options, read_setting
 from biokey.cli.research import Publication, Work
@@ -20,10 +21,15 @@ from biokey.cli.research import Publication, Work
     metavar="B",
     help="run the real search up to 2^B guesses (default and most: 20)",
 )
-def audit_command(publication: Publication, work: Work, search_bits: int, **setting: Any) -> None:
+@click.option("--guard", is_flag=True, help="attack enrollments under a guard instead")
+def audit_command(
+    publication: Publication, work: Work, search_bits: int, guard: bool, **setting: Any
+) -> None:
     """Attack enrollments, and set the cost beside the claims."""
     with work.runner() as runner:
-        results = audit(
-            *read_setting(work, runner, **setting), search_bits=search_bits, runner=runner
-        )
-    publication.publish(results, lambda: as_text(results), lambda: as_page(results))
+        subject = read_setting(work, runner, **setting)
+        if guard:
+            results, shown = audit_guard(*subject, runner=runner), guard_tables
+        else:
+            results, shown = audit(*subject, search_bits=search_bits, runner=runner), tables
+    publication.publish(results, lambda: shown.as_text(results), lambda: shown.as_page(results))

@@ -1,12 +1,15 @@
 """Matching blind: both sides of a try, without the network.
 
-A guard decodes a masked sample on a masked grid. Two masks hide them:
+A guard decodes a masked sample on a masked grid. Three masks hide them:
 
 - The *shift* is added to the sample and to the grid alike, so that decoding sees exactly the
   distances that it would see unmasked. Each version of a record has a fresh one. Otherwise the
   guard would see the grid move as it learns, and could solve for the features.
 - The *relabeling* is added to the number of every interval, so that the hash vector and its
   parity mean nothing to the guard. It never changes, so neither does the right answer.
+- The *signs* mirror about half of the components, sample and grid alike. A sample is shrunk toward
+  0 before it is decoded, so its distances lean the way of the features, and a guard that averaged
+  them would approach the features themselves. With signs it approaches only their sizes.
 
 The guard answers each candidate with a MAC, and the client stretches that in place of the hash
 vector. The guard holds nothing by which to tell the right candidate from the others.
@@ -125,6 +128,11 @@ def check_guardable(code: Code, matrices: Sequence[IntervalMatrix]) -> SoftCode:
     return SoftCode(code.symbols, code.spare, NO_SHRINK)
 
 
+def can_mirror(lengths: Sequence[int]) -> bool:
+    """An interval of odd length has a middle, and the decoder's choice there is not symmetric."""
+    return not any(length % 2 for length in lengths)
+
+
 def blind(
     link: Link,
     version: bytes,
@@ -138,8 +146,10 @@ def blind(
     vectors = [_relabeled(link, i, vector) for i, (_, vector) in enumerate(writings)]
     grids = []
     for i, (matrix, vector) in enumerate(writings):
-        shift = _shift(link, version, i, len(vector))
-        offsets = matrix.offsets + shift - (vectors[i] - vector) * matrix.lengths
+        # Each end of the owner's interval is masked as a sample would be. A mirror swaps them.
+        low = matrix.offsets + vector * matrix.lengths
+        ends = (_masked(link, version, i, end) for end in (low, low + matrix.lengths - 1))
+        offsets = np.minimum(*ends) - vectors[i] * matrix.lengths
         grids.append((IntervalMatrix(matrix.lengths, offsets), code.parity(vectors[i])))
     shared = joint.shared_parity(code, require, vectors)
     return Record(derive(key, "guard-answer-key", link.record), code, require, tuple(grids), shared)
@@ -161,7 +171,8 @@ def right_answer(
 
 def _relabeled(link: Link, index: int, vector: Ints) -> Ints:
     """A writing's hash vector, as the guard will decode it."""
-    return vector + _mask(link, "guard-relabeling", bytes([index]), len(vector), RELABELING_SIZE)
+    relabeling = _mask(link, "guard-relabeling", bytes([index]), len(vector), RELABELING_SIZE)
+    return _signs(link, index, len(vector)) * vector + relabeling
 
 
 def passphrase_tag(link: Link, passphrase: bytes) -> bytes:
@@ -179,8 +190,7 @@ def ask(
 def question(link: Link, expected: Mapping[int, Ints], version: bytes) -> bytes:
     """The record's key, and the shrunk features of the writings given by index, masked."""
     samples = [
-        bytes([i]) + _packed(expected[i] + _shift(link, version, i, len(expected[i])))
-        for i in sorted(expected)
+        bytes([i]) + _packed(_masked(link, version, i, expected[i])) for i in sorted(expected)
     ]
     return framed(_record_key(link, version), *samples)
 
@@ -189,8 +199,14 @@ def _record_key(link: Link, version: bytes) -> bytes:
     return derive(link.blinding_key, "guard-record-key", version)
 
 
-def _shift(link: Link, version: bytes, index: int, components: int) -> Ints:
-    return _mask(link, "guard-shift", version + bytes([index]), components, SHIFT_SIZE)
+def _masked(link: Link, version: bytes, index: int, features: Ints) -> Ints:
+    shift = _mask(link, "guard-shift", version + bytes([index]), len(features), SHIFT_SIZE)
+    return _signs(link, index, len(features)) * features + shift
+
+
+def _signs(link: Link, index: int, components: int) -> Ints:
+    odd = _mask(link, "guard-signs", bytes([index]), components, 1) % 2
+    return 1 - 2 * odd * link.mirrored
 
 
 def _mask(link: Link, purpose: str, label: bytes, components: int, size: int) -> Ints:

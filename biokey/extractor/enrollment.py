@@ -169,7 +169,8 @@ def locked(
         return Enrollment.of(_wrapped(opened, random).stored(random), retirement=retirement)
 
     earlier = old.ownership if old else None
-    new = checked_guard(guard).new_record(earlier)
+    mirrored = all(blinding.can_mirror(writing.lengths) for writing in opened.helper.writings)
+    new = checked_guard(guard).home(earlier).new_record(mirrored=mirrored, random=random)
     record, sealed = opened.blinded(new.link, random)
     answer = partial(blinding.right_answer, new.link, record, passphrase=opened.passphrase)
     guarded = Guarded(guard, new, old.success if old else Success())

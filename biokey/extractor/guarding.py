@@ -17,6 +17,7 @@ from biokey.extractor.primitives import (
     KEY_SIZE,
     Confidential,
     Malformed,
+    Random,
     derive,
     framed,
     record,
@@ -36,17 +37,20 @@ class Link(Confidential):
     record: bytes
     client_key: bytes  # Signs tries and hides the passphrase. An account's records share it.
     blinding_key: bytes  # Gives the masks, and the key to the record.
+    mirrored: bool  # Whether the masks include signs. `blinding.py` says when they do.
 
     def packed(self) -> bytes:
-        location = self.location.encode()
-        return framed(location, self.account, self.record, self.client_key, self.blinding_key)
+        keys = self.client_key, self.blinding_key
+        flag = bytes([self.mirrored])
+        return framed(self.location.encode(), self.account, self.record, *keys, flag)
 
     @classmethod
     def parse(cls, data: bytes) -> Link:
-        location, *rest = record(data, 5)
-        if [len(field) for field in rest] != [ID_SIZE, ID_SIZE, KEY_SIZE, KEY_SIZE]:
-            raise Malformed("its link to the guard has a field of the wrong size")
-        return cls(stored_name(location), *rest)
+        location, account, record_id, client_key, blinding_key, flag = record(data, 6)
+        sizes = [len(field) for field in (account, record_id, client_key, blinding_key)]
+        if sizes != [ID_SIZE, ID_SIZE, KEY_SIZE, KEY_SIZE] or flag not in (b"\0", b"\1"):
+            raise Malformed("its link to the guard has a field that is out of range")
+        return cls(stored_name(location), account, record_id, client_key, blinding_key, any(flag))
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,11 +63,20 @@ class Ownership(Confidential):
     link: Link
     secret: bytes
 
-    @classmethod
-    def of_new_record(cls, location: str, account: bytes, secret: bytes) -> Ownership:
-        client_key = derive(secret, "guard-client", account)
-        link = Link(location, account, os.urandom(ID_SIZE), client_key, os.urandom(KEY_SIZE))
-        return cls(link, secret)
+
+@dataclass(frozen=True, repr=False)
+class Home(Confidential):
+    """Where a new record goes, and who will own it."""
+
+    location: str
+    account: bytes
+    secret: bytes
+
+    def new_record(self, *, mirrored: bool, random: Random = os.urandom) -> Ownership:
+        client_key = derive(self.secret, "guard-client", self.account)
+        record_id, blinding_key = random(ID_SIZE), random(KEY_SIZE)
+        link = Link(self.location, self.account, record_id, client_key, blinding_key, mirrored)
+        return Ownership(link, self.secret)
 
 
 class SealedRecord(NamedTuple):
@@ -128,8 +141,8 @@ Question: TypeAlias = Callable[[bytes], bytes]
 class Guardian(Protocol):
     """Each method raises a `GuardError` if the guard cannot be reached, or refuses."""
 
-    def new_record(self, earlier: Ownership | None) -> Ownership:
-        """Name a record, beside the `earlier` one if there is one. Nothing is sent yet."""
+    def home(self, earlier: Ownership | None) -> Home:
+        """The account for a new record, which is that of any `earlier` one. Nothing is sent."""
 
     def add(self, new: Ownership, record: SealedRecord, earlier: Ownership | None) -> None:
         """Store a new record durably."""

@@ -21,6 +21,7 @@ from biokey.errors import (
 )
 from biokey.extractor.guarding import (
     ID_SIZE,
+    Home,
     Link,
     Ownership,
     Question,
@@ -113,12 +114,12 @@ class Guard(Confidential):
 
     # What `enroll`, `reproduce` and `learn` call
 
-    def new_record(self, earlier: Ownership | None) -> Ownership:
+    def home(self, earlier: Ownership | None) -> Home:
         if earlier and not self._continues(earlier.link):
             earlier = None
         account = self._account or (earlier.link.account if earlier else os.urandom(ID_SIZE))
         secret = self._owner_secret or (earlier.secret if earlier else os.urandom(KEY_SIZE))
-        return Ownership.of_new_record(self.location, account, secret)
+        return Home(self.location, account, secret)
 
     def add(self, new: Ownership, record: SealedRecord, earlier: Ownership | None) -> None:
         link = new.link

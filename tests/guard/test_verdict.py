@@ -9,7 +9,7 @@ import biokey
 from biokey.analysis.corpus import load_corpus
 from biokey.extractor import blinding
 from biokey.extractor.enrollment import locked
-from biokey.extractor.guarding import Ownership
+from biokey.extractor.guarding import Home
 from biokey.hashing import joint
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.soft_code import SoftCode
@@ -23,14 +23,17 @@ CORPORA = [
 
 
 @pytest.mark.parametrize(("count", "require"), [(1, 1), (2, 1), (2, 2), (3, 2), (3, 3), (5, 3)])
-@pytest.mark.parametrize("widths", [(2, 5), (200, 400), (65535, 65536)])
-def test_the_guard_answers_the_same_candidates_in_the_same_order(count, require, widths):
+@pytest.mark.parametrize("widths", [(2, 7), (200, 400), (65534, 65536)])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_the_guard_answers_the_same_candidates_in_the_same_order(count, require, widths, mirrored):
     """Narrow intervals make most costs tie, and wide ones stretch the masks to their limit."""
     rng, code = np.random.default_rng([count, require, *widths]), SoftCode(3, 2, 57)
     for _ in range(10):
-        link = Ownership.of_new_record("", os.urandom(16), os.urandom(32)).link
+        link = Home("", os.urandom(16), os.urandom(32)).new_record(mirrored=mirrored).link
         centers = rng.integers(-2 * widths[0], 2 * widths[0], (count, 64))
-        matrices = [IntervalMatrix.around(center, rng.integers(*widths, 64)) for center in centers]
+        lengths = rng.integers(*widths, (count, 64)) // (1 + mirrored) * (1 + mirrored)
+        assert blinding.can_mirror(lengths.ravel()) == mirrored
+        matrices = list(map(IntervalMatrix.around, centers, lengths))
         vectors = [matrix.hash(center) for matrix, center in zip(matrices, centers, strict=True)]
         given = sorted(rng.permutation(count)[: rng.integers(require, count + 1)].tolist())
         noise = rng.normal(0, rng.uniform(0, 0.5) * widths[0], (count, 64)).astype(np.int64)
