@@ -2,14 +2,16 @@
 
 import glob
 import os
+from math import ceil
 from typing import Any
 
 import click
 
 from biokey.cli import options, streams, strength, terminal
 from biokey.cli.access import Access, unlock_options
+from biokey.errors import GuardError
 from biokey.extractor.strength import Strength
-from biokey.keystore.locked import SlotInfo
+from biokey.keystore.locked import LockedKeystore, SlotInfo
 from biokey.keystore.places import locate
 
 CLAIMS = (
@@ -41,7 +43,7 @@ def inspect_command(access: Access, as_json: bool, unlock: bool) -> None:
     for name, value in _rows(facts, store.slots):
         lines.append(f"{name:<15}{terminal.printable(value, keep='')}")
     lines += ["", "A thief who has"]
-    for theft, outcome in strength.thefts(own, store).items():
+    for theft, outcome in strength.thefts(own, store, (facts["guard"] or {}).get("limit")).items():
         lines += [f"  {theft}", strength.paragraph(outcome, indent=4)]
     streams.echo("\n".join(lines))
 
@@ -55,6 +57,7 @@ def _facts(access: Access, own: Strength | None, by_slot: dict[str, Strength]) -
         "device_secret": store.device_secret_place,
         "passphrase": store.has_passphrase,
         "learning": store.learns,
+        "guard": _guard_facts(store),
         "phrase_file": _left_by_release_1(access),
         "secrets": len(store.secret_names),
         "labels": sorted({label for _, label in store.public_keys}),
@@ -67,8 +70,19 @@ def _facts(access: Access, own: Strength | None, by_slot: dict[str, Strength]) -
     }
 
 
+def _guard_facts(store: LockedKeystore) -> dict[str, Any] | None:
+    """All else that `inspect` shows is still worth seeing while the guard is down."""
+    if not strength.is_guarded(store):
+        return None
+    try:
+        standing = store.guard_standing()
+    except GuardError as error:
+        return {"location": store.guard, "problem": str(error)}
+    return {"location": store.guard, "problem": None, **(standing._asdict() if standing else {})}
+
+
 def _slot_facts(slot: SlotInfo, own: Strength | None) -> dict[str, Any]:
-    figures = strength.figures_for(slot)
+    figures, limited = strength.figures_for(slot), strength.rates_within_tries(slot)
     return {
         "name": slot.name,
         "writings": slot.writings,
@@ -84,6 +98,8 @@ def _slot_facts(slot: SlotInfo, own: Strength | None) -> dict[str, Any]:
             "forgery_rate": figures.forgers.share,
             "source": figures.source,
         },
+        "within_tries": limited
+        and {"tries": limited.tries, "blind": limited.blind.share, "forged": limited.forged.share},
         "handwriting_bits": own and own.handwriting_bits,
     }
 
@@ -105,6 +121,9 @@ def _rows(facts: dict[str, Any], slots: tuple[SlotInfo, ...]) -> list[tuple[str,
         ("Learning", "on" if facts["learning"] else "off"),
         ("Secrets", f"{count}, so this file needs a backup" if count else "none"),
     ]
+    if guard := facts["guard"]:
+        rows.append(("Guard", guard["location"]))
+        rows.append(("Tries", guard["problem"] or _tries(guard)))
     kinds: dict[str, list[str]] = {label: [] for label in facts["labels"]}
     for key in facts["public_keys"]:
         kinds[key["label"]].append(key["kind"])
@@ -117,3 +136,9 @@ def _rows(facts: dict[str, Any], slots: tuple[SlotInfo, ...]) -> list[tuple[str,
     if path := facts["phrase_file"]:
         rows.append(("Phrase", f"one is still in {path}: copy it to paper, and delete the file"))
     return rows
+
+
+def _tries(guard: dict[str, Any]) -> str:
+    left = f"{guard['tries_left']} of {guard['limit']} left" if guard["tries_left"] else "locked"
+    wait = f", the next in {ceil(guard['wait'])} s" if guard["wait"] and guard["tries_left"] else ""
+    return f"{left}{wait}. Misses since the last unlock: {guard['misses']}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from textwrap import fill
 
 from biokey.extractor.strength import MAX_BITS, Strength
+from biokey.guard.figures import WithinTries, within_tries
 from biokey.hashing.figures import HARDWARE, Figures, measured, time_to_break
 from biokey.keystore.locked import LockedKeystore, SlotInfo
 
@@ -32,10 +33,13 @@ def headline(own: Strength | None, store: LockedKeystore) -> str:
         return "Your own strength takes an unlock: run 'biokey inspect --unlock'."
     bits = own.bits_if_both_stolen
     time = "" if bits < 1 else f" Times are for {HARDWARE}."
-    return (
-        f"Your strength: {bits_and_time(bits, store.slots)}, for a thief who has the "
-        f"keystore and its device secret, as on a stolen laptop.{time}"
-    )
+    thief = "the keystore and its device secret, as on a stolen laptop"
+    limited = ""
+    if is_guarded(store):
+        thief = "the keystore, its device secret and the guard's database"
+        limited = " Without that database, they get only the guard's few tries."
+    figure = bits_and_time(bits, store.slots)
+    return f"Your strength: {figure}, for a thief who has {thief}.{limited}{time}"
 
 
 def bits_and_time(bits: float, slots: Sequence[SlotInfo]) -> str:
@@ -60,15 +64,60 @@ def forgeries(slots: Sequence[SlotInfo]) -> str:
     return " ".join(sentences)
 
 
-def thefts(own: Strength | None, store: LockedKeystore) -> dict[str, str]:
-    """What a thief can do, by what they have."""
+def is_guarded(store: LockedKeystore) -> bool:
+    """One slot without a guard gives a thief all the tries that they want."""
+    return all(slot.guarded for slot in store.slots)
+
+
+def thefts(own: Strength | None, store: LockedKeystore, limit: int | None) -> dict[str, str]:
+    """What a thief can do, by what they have. `limit` is the guard's tries, if it has told them."""
     slots, passphrase = store.slots, store.has_passphrase
+    unseen, seen = _unseen(own, slots, passphrase), _seen(own, slots, passphrase)
+    both = {"the keystore and the device secret": unseen, "both, and has seen you write": seen}
+    if is_guarded(store):
+        blind, forged = _within_tries(store, limit)
+        both = {
+            "the keystore and the device secret": blind,
+            "both, and has seen you write": forged,
+            "both, and the guard's database": unseen,
+            "all three, and has seen you write": seen,
+        }
     return {
         "the keystore alone": f"cannot open it: the device secret stands for {MAX_BITS:g} bits.",
-        "the keystore and the device secret": _unseen(own, slots, passphrase),
-        "both, and has seen you write": _seen(own, slots, passphrase),
+        **both,
         "the recovery phrase": "gets every key at once, and with the keystore every stored secret.",
     }
+
+
+def rates_within_tries(slot: SlotInfo) -> WithinTries | None:
+    measurable = slot.guarded and not slot.custom_profile
+    return within_tries(slot.profile_name, slot.strict, slot.channels) if measurable else None
+
+
+def _within_tries(store: LockedKeystore, limit: int | None) -> tuple[str, str]:
+    """A thief's chance under the guard: without having seen the writing, and with forgeries."""
+    start = f"gets {limit or 'only a few'} tries, and then the guard locks."
+    blind, forged = [start], [start]
+    for settings, rates in {_settings(s): rates_within_tries(s) for s in store.slots}.items():
+        if rates is None:
+            blind.append(f"Their chance was not measured for your settings ({settings}).")
+            forged.append(blind[-1])
+            continue
+        lead = f"At your settings ({settings}), the best {rates.tries}"
+        tail = f"of other people's enrollments ({rates.source})."
+        blind.append(f"{lead} blind guesses opened {rates.blind} {tail}")
+        forged.append(f"{lead} forgeries opened {rates.forged} {tail}")
+        if limit and limit > rates.tries:
+            for sentences in (blind, forged):
+                sentences.append("Your guard allows more tries, so the chance is higher.")
+    notes = []
+    if len(store.slots) > 1:
+        notes.append("One try covers every slot, so the chances of your slots add up.")
+    if store.has_passphrase:
+        notes.append("They must also hit your passphrase within the same tries.")
+    else:
+        forged.append("Even a short passphrase would stand in their way: run 'biokey passphrase'.")
+    return " ".join(blind + notes), " ".join(forged + notes)
 
 
 def _unseen(own: Strength | None, slots: Sequence[SlotInfo], passphrase: bool) -> str:

@@ -1,12 +1,16 @@
 """What the commands say and do under a real guard."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from biokey import Keystore
+from biokey.analysis.variations import with_usual_pressure
+from biokey.cli import strength
+from biokey.guard.figures import within_tries
 from tests.guard.servers import running
-from tests.keystore.helpers import tree
+from tests.keystore.helpers import ink, samples, tree
 
 
 @pytest.fixture
@@ -21,6 +25,7 @@ def test_every_unlock_tells_the_tries_and_the_misses(cli, guard):
     for left in ("2 tries are left", "1 try is left"):
         missed = cli("derive k --ink b1")
         assert (missed.status, left in missed.err) == (1, True)
+    assert "1 of 3 left" in cli("inspect").text
     opened = cli("derive k --ink a1")
     assert "locks: 1." in opened.err
     assert "2 misses since the last unlock" in opened.err
@@ -39,8 +44,24 @@ def test_a_guard_that_is_down_is_named_and_recovery_needs_none(cli, guard, tmp_p
     guard.kill()
     before = tree(tmp_path)
     cli("derive k --ink a1").refused(2, "handwriting was not judged")
+    assert json.loads(cli("inspect --json").text)["guard"]["problem"]
+    assert "only a few tries" in " ".join(cli("inspect").text.split())
     second = "--keystore second --device-secret secret --phrase-file words"
     cli(f"enroll {second} --guard {invitation}").refused(2, "guard")  # Before the pad opens.
     assert tree(tmp_path) == before
     assert cli("recover b? --no-guard", Path("phrase").read_bytes()).status == 0
     assert cli("derive k --ink b1").text == derived
+
+
+def test_inspect_gives_a_thiefs_chance_within_the_tries(cli, guard, monkeypatch):
+    pen = [with_usual_pressure(sample) for sample in samples(2)]
+    Keystore().unlock(ink(1)).reenroll("main", pen)
+    slot = Keystore().slots[0]
+    rates = within_tries(slot.profile_name, slot.strict, slot.channels)
+    text = " ".join(cli("inspect").text.split())
+    assert "gets 3 tries" in text
+    assert f"blind guesses opened {rates.blind}" in text
+    assert f"forgeries opened {rates.forged}" in text
+    monkeypatch.setattr(Keystore, "slots", (slot, slot._replace(guarded=False)))
+    assert not strength.is_guarded(Keystore())
+    assert json.loads(cli("inspect --json").text)["guard"] is None
