@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from biokey.arrays import Floats
+from biokey.hashing.pressure import without_pressure
 from biokey.ink.model import Ink
 
 # A hand takes about this long to turn the pen through one radian, and to move between strokes.
@@ -119,11 +120,6 @@ def from_picture(ink: Ink) -> Ink:
         strokes.append(np.column_stack([path.real, path.imag, t, np.tile(rest, (count, 1))]))
         clock = t[-1] + PAUSE_MS
     return Ink.from_strokes(strokes, ink.channels)
-
-
-def without_pressure(ink: Ink) -> Ink:
-    kept = [i for i, name in enumerate(ink.channels) if name != "pressure"]
-    return Ink(ink.points[:, kept], ink.starts, tuple(ink.channels[i] for i in kept))
 
 
 def with_usual_pressure(ink: Ink) -> Ink:

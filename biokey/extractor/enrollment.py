@@ -100,7 +100,7 @@ def draft(
         raise InvalidArgument("min_bits is a number, 0 or more")
     if not isinstance(stretch, Stretch):
         raise InvalidArgument(f"stretch is a Stretch, not {type(stretch).__name__}")
-    named = _named(samples, profile)
+    named = named_samples(samples, profile)
     require = len(named) if require is None else require
     if not isinstance(require, int) or not 1 <= require <= len(named):
         raise InvalidArgument(f"require is 1 to {len(named)}, the number of writings")
@@ -191,7 +191,7 @@ def _wrapped(opened: Match, random: Random, answer: Answer | None = None) -> Mat
     return replace(opened, helper=helper)
 
 
-def _named(samples: Samples, profile: Profile) -> dict[str, list[Ink]]:
+def named_samples(samples: Samples, profile: Profile) -> dict[str, list[Ink]]:
     given = samples if isinstance(samples, Mapping) else {DEFAULT_WRITING: samples}
     if not 1 <= len(given) <= MAX_WRITINGS:
         raise InvalidArgument(f"enroll 1 to {MAX_WRITINGS} writings, not {len(given)}")

@@ -9,6 +9,7 @@ two then act as a vernier that the audit's attacker reads at the first guess, so
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -123,6 +124,16 @@ def _reuse(
     return matrix, matrix.hash(mean), SHIFT_LOSS
 
 
+def profile_to_share(inks: Sequence[Ink], earlier: Sequence[Earlier]) -> Profile | None:
+    """The profile, for its channels, that has a grid for this writing and can claim strength."""
+    for profile in dict.fromkeys(old.profile for old in earlier):
+        if profile and profile.population:
+            with suppress(InvalidInk):
+                if _has_grid(profile, inks, earlier):
+                    return profile
+    return None
+
+
 def _enrolled_elsewhere(inks: Sequence[Ink], others: Sequence[Earlier]) -> bool:
     """Whether another profile has a grid for this writing.
 
@@ -132,13 +143,17 @@ def _enrolled_elsewhere(inks: Sequence[Ink], others: Sequence[Earlier]) -> bool:
         if profile is None:
             return True
         try:
-            mean = _mean(np.array([profile.features.extract(ink) for ink in inks]))
+            if _has_grid(profile, inks, others):
+                return True
         except InvalidInk:
             return True
-        writings = (w for old in others if old.profile is profile for w in old.helper.writings)
-        if any(_is_same(writing, mean) for writing in writings):
-            return True
     return False
+
+
+def _has_grid(profile: Profile, inks: Sequence[Ink], earlier: Sequence[Earlier]) -> bool:
+    mean = _mean(np.array([profile.features.extract(ink) for ink in inks]))
+    writings = (w for old in earlier if old.profile is profile for w in old.helper.writings)
+    return any(_is_same(writing, mean) for writing in writings)
 
 
 def _is_same(writing: Writing, mean: Ints) -> bool:

@@ -32,6 +32,11 @@ def require_pressure(ink: Ink) -> None:
         )
 
 
+def without_pressure(ink: Ink) -> Ink:
+    kept = [i for i, name in enumerate(ink.channels) if name != "pressure"]
+    return Ink(ink.points[:, kept], ink.starts, tuple(ink.channels[i] for i in kept))
+
+
 def _varies(ink: Ink, levels: int, swing: float) -> bool:
     if "pressure" not in ink.channels:
         return False

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import islice, product
 
 from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, NoMatch
-from biokey.extractor import enrollment
+from biokey.extractor import enrollment, renewal
 from biokey.extractor.body import Helper
 from biokey.extractor.changes import relock
 from biokey.extractor.guarding import Guardian
@@ -19,6 +19,7 @@ from biokey.extractor.primitives import sha256
 from biokey.extractor.reproduction import Attempt, checked, guarded_matches, match, writing_name
 from biokey.extractor.stretch import Stretch
 from biokey.hashing import profile_file
+from biokey.hashing.pressure import without_pressure
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import BUILT_IN, ProfileLike, load_profile
 from biokey.ink.model import Ink
@@ -71,14 +72,15 @@ def enroll(
         choice = profile_of(replacing) or (
             None if old.profile_name == SUPERSEDED else old.profile_name
         )
-    profile, file = _storable(choice)
-    strict = options.get("strict")
-    previous = _previous(known, profile, helper_key)
+    usual, strict = _storable(choice), options.get("strict")
 
     def build(samples: Samples) -> PendingSlot:
-        require = options.get("require")
+        (profile, file), require = usual, options.get("require")
         if old:
             samples, require = _as_before(samples, require, old)
+        elif choice is None:
+            samples, shared = _sharing_a_grid(samples, known, profile, helper_key)
+            profile, file = _storable(shared)
         made = enrollment.enroll(
             samples,
             device_secret=helper_key,
@@ -89,12 +91,12 @@ def enroll(
             require=require,
             strict=bool(old and old.strict) if strict is None else strict,
             stretch=options.get("stretch") or (old.stretch if old else Stretch.DEFAULT),
-            previous=previous,
+            previous=_previous(known, profile, helper_key),
         )
         return PendingSlot(made.match, file)
 
     def check(pending: PendingSlot, ink: Ink | Mapping[str, Ink]) -> Match:
-        data = pending.match.data
+        data, profile = pending.match.data, profile_of(pending)
         return match(data, ink, device_secret=helper_key, passphrase=passphrase, profile=profile)
 
     return source(build, check) if callable(source) else build(source)
@@ -107,6 +109,26 @@ def _as_before(samples: Samples, require: int | None, old: Helper) -> tuple[Samp
     if require is None and old.require < len(old.writings):
         require = min(old.require, len(samples))
     return samples, require
+
+
+def _sharing_a_grid(
+    samples: Samples, known: KnownGrids, usual: Profile, helper_key: bytes
+) -> tuple[Samples, Profile]:
+    """A writing that a thief could open on another grid keeps that grid's profile and channels.
+
+    Grids of two profiles over one writing give it away, and the same grid twice tells nothing.
+    """
+    if not known.exposed:
+        return samples, usual
+    named = enrollment.named_samples(samples, usual)
+    exposed = _previous(replace(known, revoked=()), usual, helper_key)
+    earlier = renewal.open_previous(exposed, usual, helper_key, b"")
+    for inks in named.values():
+        if shared := renewal.profile_to_share(inks, earlier):
+            if not shared.channels:
+                named = {name: [*map(without_pressure, each)] for name, each in named.items()}
+            return named, shared.whole
+    return named, usual
 
 
 def _storable(choice: ProfileLike) -> tuple[Profile, bytes]:

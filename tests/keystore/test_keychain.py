@@ -9,7 +9,7 @@ import pytest
 from biokey import Keystore
 from biokey.keystore import keychain
 from biokey.keystore.errors import KeychainUnavailable
-from tests.keystore.helpers import BIOKEY, need, run, tree
+from tests.keystore.helpers import BIOKEY, need, run, stored_secrets, tree
 
 STORED = "secret-tool search --all service biokey-device-secret 2>/dev/null | grep '^secret ='"
 
@@ -115,3 +115,19 @@ def test_on_windows_the_secret_does_not_roam(monkeypatch):
     monkeypatch.setitem(sys.modules, "keyring.backends.Windows", backend)
     keychain.put("id", b"record")
     assert stored == {"id": ("record", "local machine")}
+
+
+def test_release_1s_secret_stays_in_the_keychain_through_the_migration(
+    cli, machine, release1, tmp_path
+):
+    need("dbus-run-session", "gnome-keyring-daemon", "secret-tool")
+    source = release1("-c", "import biokey; print(biokey.__path__[0] + '/..')").strip()
+    script = f"""(export PYTHONPATH={shlex.quote(source)}
+            biokey enroll a? --phrase-file phrase; biokey derive k --ink a1)
+        {STORED}; cp data/keystore copy; biokey derive k --ink a1; {STORED}
+        cp copy data/keystore; biokey pubkey || echo refused"""
+    derived, old, again, new, downgraded = in_session(script, tmp_path).text.splitlines()
+    assert (again, downgraded) == (derived, "refused")
+    assert ("secret-1:" in old, "secret-2:" in new) == (True, True)
+    assert old.split(":")[1:3] == new.split(":")[1:3]
+    assert not stored_secrets(tmp_path)

@@ -7,6 +7,8 @@ import random
 import pytest
 
 from biokey import BiokeyError, Keystore, NoMatch
+from biokey.analysis.variations import with_usual_pressure
+from biokey.hashing.pressure import without_pressure
 from biokey.keystore.errors import AlreadyExists, InvalidPairing
 from biokey.keystore.pairing import Pairing
 from tests.keystore.helpers import QUICK, create, ink, key, samples, stored_secrets, tree
@@ -51,6 +53,19 @@ def test_a_writing_on_both_machines_shares_one_grid():
     assert join(first, writer=1).store.slots[0].strict
     other = join(first, writer=2, path="third", device_secret="third-device")
     assert not other.store.slots[0].strict
+
+
+@pytest.mark.parametrize("profile", ["biokey1", "biokey2"])
+def test_a_writing_on_both_machines_keeps_its_profile_and_channels(profile):
+    first = Keystore.create([*map(without_pressure, samples(1))], profile=profile, **QUICK)
+    pressed, options = [*map(with_usual_pressure, samples(1))], QUICK | SECOND
+    second = Keystore.join(carried(first), pressed, fingerprint=first.fingerprint, **options)
+    assert second.store.slots == first.store.slots
+    assert second.keys.strength.handwriting_bits == first.keys.strength.handwriting_bits > 0
+    assert key(Keystore(**SECOND).unlock(pressed[0])) == key(first)
+    other = "biokey2" if profile == "biokey1" else "biokey1"
+    asked = join(first, 1, path="third", device_secret="third-device", profile=other)
+    assert asked.keys.strength.handwriting_bits == 0
 
 
 def test_a_parcel_from_someone_else_fails_the_comparison(tmp_path):

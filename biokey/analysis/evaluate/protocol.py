@@ -10,7 +10,7 @@ import numpy as np
 
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.parallel import Runner
-from biokey.analysis.variations import with_usual_pressure, without_pressure
+from biokey.analysis.variations import with_usual_pressure
 from biokey.arrays import Ints
 from biokey.errors import InvalidArgument, InvalidCorpus, InvalidInk
 from biokey.extractor.body import MAX_WRITINGS, Helper
@@ -18,7 +18,7 @@ from biokey.extractor.enrollment import MAX_SAMPLES, enroll
 from biokey.extractor.helper import open_helper
 from biokey.extractor.opened import Enrollment
 from biokey.extractor.stretch import Stretch
-from biokey.hashing.pressure import has_pressure
+from biokey.hashing.pressure import has_pressure, without_pressure
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import ProfileLike, load_profile
 from biokey.ink.model import Ink
