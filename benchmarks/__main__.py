@@ -5,10 +5,10 @@ import time
 from contextlib import ExitStack, chdir, suppress
 from tempfile import TemporaryDirectory
 
-from benchmarks import features, report, services, targets, yardstick
+from benchmarks import features, guard, report, services, targets, yardstick
 from benchmarks.measure import Missing, open_shell
 
-PARTS = (*features.GROUPS, "targets")
+PARTS = (*features.GROUPS, "targets", "guard")
 
 
 def main() -> None:
@@ -35,8 +35,13 @@ def main() -> None:
         for part in args.parts or PARTS:
             title = part.replace("-", " ").capitalize()
             if part == "targets":
-                report.print_table(title, targets.HEADER, targets.measure(shell, args.quick))
+                report.print_table(
+                    title, targets.HEADER, targets.measure(shell, args.quick, targets.TARGETS)
+                )
                 print(f"\n{yardstick.NOTE}")
+            elif part == "guard":
+                rows = targets.measure(shell, args.quick, guard.TARGETS)
+                report.print_table(title, targets.HEADER, rows)
             else:
                 rows = features.measure(shell, part, args.quick)
                 report.print_table(title, features.HEADER, rows)

@@ -3,7 +3,7 @@
 import os
 import random
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import cycle
@@ -50,7 +50,7 @@ def ratio(name: str, ours: Cost, theirs: Cost, most: float) -> Row:
     return row(name, *times, f"{result:.2f}", f"at most {most}", result <= most)
 
 
-def _unlocks(run: Run, prepare: Callable[[list[Ink]], Opener]) -> Callable[[], Cost]:
+def unlocks(run: Run, prepare: Callable[[list[Ink]], Opener]) -> Callable[[], Cost]:
     """A timer of successful unlocks, each by the next of many samples that are new to it.
 
     `prepare` enrolls one writer's samples, and gives the call that a further sample opens.
@@ -82,7 +82,7 @@ def unlock(run: Run) -> Iterator[Row]:
         Keystore.create(samples, path, device_secret=device)
         return lambda sample: Keystore(path, device_secret=device).unlock(sample)
 
-    sides = _unlocks(run, helper_data), _unlocks(run, keystore), bare_argon2id
+    sides = unlocks(run, helper_data), unlocks(run, keystore), bare_argon2id
     library, stored, bare = run.compare(32, *sides)
     yield ratio("`learn`, over its bare Argon2id call", library, bare, 1.1)
     yield ratio("Opening and unlocking a keystore, which learns and saves", stored, bare, 1.1)
@@ -100,7 +100,7 @@ def unstretched(run: Run) -> Iterator[Row]:
         sizes.append(len(helper))
         return partial(reproduce, helper, device_secret=SECRET)
 
-    ours_once = _unlocks(run, helper_data)
+    ours_once = unlocks(run, helper_data)
     ours, theirs = run.compare(
         32, ours_once, lambda: timed(partial(extractor.reproduce, noisy, helpers))
     )
@@ -166,8 +166,13 @@ def sign(run: Run) -> Iterator[Row]:
     yield row("Its peak memory", *peaks, peaks[0], "under 150 MB", ours.peak < 150 * 10**6)
 
 
-def measure(shell: Shell, quick: bool) -> Iterator[Row]:
-    for target in (unlock, unstretched, derive, start, start_with_keychain, sign):
+TARGETS = unlock, unstretched, derive, start, start_with_keychain, sign
+
+
+def measure(
+    shell: Shell, quick: bool, targets: Iterable[Callable[[Run], Iterator[Row]]]
+) -> Iterator[Row]:
+    for target in targets:
         inputs.restore(inputs.keystore())
         try:
             yield from target(Run(shell, quick))

@@ -1,5 +1,6 @@
 """`biokey audit`."""
 
+from types import ModuleType
 from typing import Any
 
 import click
@@ -26,6 +27,7 @@ def audit_command(
     publication: Publication, work: Work, search_bits: int, guard: bool, **setting: Any
 ) -> None:
     """Attack enrollments, and set the cost beside the claims."""
+    shown: ModuleType
     with work.runner() as runner:
         subject = read_setting(work, runner, **setting)
         if guard:
