@@ -61,7 +61,10 @@ class Strength(NamedTuple):
         remedies = "or add a second writing"
         if not (self.has_passphrase or self.passphrase_bits):
             remedies = "add a second writing, or set a passphrase"
-        return (
-            "This writing is weak on its own. Write something longer and at your usual pace, "
-            f"{remedies}. {secret}"
-        )
+        weak = "This writing is weak on its own."
+        if not self.handwriting_bits:
+            weak += (
+                " Nothing is claimed for writing that is simple or like many people's, or that "
+                "may also be enrolled under another profile or with pen pressure."
+            )
+        return f"{weak} Write something longer and at your usual pace, {remedies}. {secret}"
