@@ -29,7 +29,7 @@ from biokey.keystore.devices import GivenSecret
 from biokey.keystore.errors import AlreadyExists, DamagedKeystore, InvalidPairing, InvalidPhrase
 from biokey.keystore.options import GuardChoice, PendingSlot, SampleSource, SlotOptions
 from biokey.keystore.pairing import Parcel
-from biokey.keystore.repository import Announce, Repository, parse_fingerprint
+from biokey.keystore.repository import Announce, Repository, claim_at_home, parse_fingerprint
 from biokey.keystore.salvage import Salvage, salvage
 from biokey.keystore.storage import KeystoreFile
 
@@ -277,7 +277,8 @@ def _count_old_secrets(
         for record in place.records_for([*repository.storage.names, *places.usual_keystores()]):
             if record.root_id in root_ids and record.id not in known:
                 known[record.id] = place.reference(record)
-                state = changes.count_copies(state, [OldCopies(known[record.id], NOTHING)])
+                claim = claim_at_home(record, origin.root) or NOTHING
+                state = changes.count_copies(state, [OldCopies(known[record.id], claim)])
     replaced = []
     for secret in known.values():
         with suppress(BiokeyError, OSError):

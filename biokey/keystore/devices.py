@@ -62,6 +62,17 @@ class Devices(Confidential, ABC):
     def describe(self, device_id: bytes) -> str:
         """Where a secret is, for the user."""
 
+    def find(self, header: Header) -> DeviceRecord:
+        """This keystore's secret. Raises `WrongDeviceSecret`."""
+        record = self.get(header.root_id, header.device_id)
+        if record is None or (record.root_id, record.id) != (header.root_id, header.device_id):
+            raise self.missing(header)
+        return record
+
+    def siblings(self, own: DeviceRecord) -> list[DeviceRecord]:
+        """The other secrets here for the same root: those of copies, and of rehearsals."""
+        return [r for r in self.records_for([]) if r.root_id == own.root_id and r.id != own.id]
+
     def reference(self, record: DeviceRecord) -> SecretReference:
         return SecretReference(record.root_id, record.id, self.place)
 
@@ -271,6 +282,34 @@ class MachineStore(SharedStore):
                 return None
             self._fetched[device_id] = device_record.decode(data, "the keychain's entry")[0]
         return self._fetched[device_id]
+
+    def find(self, header: Header) -> DeviceRecord:
+        try:
+            return super().find(header)
+        except KeychainUnavailable as error:
+            # Where the root's secrets are kept in files, the keychain is not the likely cause.
+            pins = self._pins_of(header.root_id)
+            if any(self._in_file(pin.device_id) for pin in pins):
+                raise WrongDeviceSecret(
+                    f"this copy's device secret is not in {self._folder}, which has another for "
+                    f"the same keystore: it has been rotated, unless the cause is that "
+                    f"{error.__cause__}"
+                ) from None
+            raise
+
+    def siblings(self, own: DeviceRecord) -> list[DeviceRecord]:
+        records = []
+        for device_id in {pin.device_id for pin in self._pins_of(own.root_id)} - {own.id}:
+            with suppress(WrongDeviceSecret):
+                records.append(self.get(own.root_id, device_id))
+        return [record for record in records if record]
+
+    def _pins_of(self, root_id: bytes) -> list[Header]:
+        """Every path's pin of format 2 for this root."""
+        names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+        found = (self._read_pin(name) for name in names if name.startswith("pin-"))
+        pins = (pin for data in found if data for pin in _decode_pins(data))
+        return [pin for pin in pins if pin.root_id == root_id and pin.device_id]
 
     def missing(self, header: Header) -> WrongDeviceSecret:
         return WrongDeviceSecret(

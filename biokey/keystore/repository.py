@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.extractor.primitives import Confidential
+from biokey.extractor.strength import Strength
 from biokey.keystore import changes, contents, devices, format, format1, places, storage
 from biokey.keystore.changes import SealedVault, State
 from biokey.keystore.contents import UNLIMITED, Index, OldCopies, ReplacedSecret, SecretReference
@@ -101,14 +102,14 @@ class Repository(Confidential):
 
     def _authenticate(self, data: bytes) -> Snapshot:
         if self._identity and data == self.snapshot.data:
-            return replace(self.snapshot, device=self._find_secret(self.snapshot.header))
+            return replace(self.snapshot, device=self.devices.find(self.snapshot.header))
         parts = format.parse(data)
         header = parts.header
         pins = [self._identity] if self._identity else self.devices.pins(self.storage.names)
         proven = self._check_pins(header, pins) if self._identity or not self._expected else True
         if self._expected:
             proven = self._check_expected(header, self._expected)
-        device = self._find_secret(header)
+        device = self.devices.find(header)
         proven &= self._check_pins(header, [Header(device.fingerprint, b"", device.root_id)])
         snapshot = replace(_opened(data, parts, device), proven=proven)
         if self._identity is None:
@@ -117,12 +118,6 @@ class Repository(Confidential):
                     self.devices.pin(self.storage.names, [header])
             self._identity = header
         return snapshot
-
-    def _find_secret(self, header: Header) -> DeviceRecord:
-        record = self.devices.get(header.root_id, header.device_id)
-        if record is None or (record.root_id, record.id) != (header.root_id, header.device_id):
-            raise self.devices.missing(header)
-        return record
 
     def _check_expected(self, header: Header, expected: bytes) -> bool:
         """Whether the caller's fingerprint proves the file. One of release 1 commits to nothing."""
@@ -201,6 +196,13 @@ class Repository(Confidential):
             return devices.holder_of(secret, self.devices) is not None
         except Exception:  # A caller's provider raises errors of its own.
             return True
+
+    def sibling_claims(self, root: bytes) -> list[Strength]:
+        """What the keystores claim that have this root, and their own secrets in this place."""
+        with suppress(BiokeyError, OSError):
+            claims = [claim_at_home(r, root) for r in self.devices.siblings(self.snapshot.device)]
+            return [claim for claim in claims if claim is not None]
+        return []
 
     def owns(self, record: DeviceRecord) -> bool:
         """Whether this keystore is the one that a secret was made for, and not a copy of it."""
@@ -432,6 +434,18 @@ class Repository(Confidential):
             if header.version == format.VERSION and record != settled and self.owns(record):
                 self.devices.put(settled, record)
                 self.snapshot = replace(self.snapshot, device=settled)
+
+
+def claim_at_home(record: DeviceRecord, root: bytes) -> Strength | None:
+    """What the file at a secret's home claims for all under that secret, if it can be read."""
+    with suppress(BiokeyError, OSError):
+        if record.home.volume and (data := KeystoreFile(record.home.name).load()):
+            parts = format.split(data, format.VERSION)
+            if parts.header.device_id == record.id:
+                ledger = format.open_ledger(parts, root)[1]
+                copies = [o.claim for o in ledger.old_copies if o.secret.device_id == record.id]
+                return contents.weakest([*ledger.claims, *copies])
+    return None
 
 
 def _opened(data: bytes, parts: Parts, device: DeviceRecord) -> Snapshot:

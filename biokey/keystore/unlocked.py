@@ -131,7 +131,8 @@ class Unlocked(Confidential):
     def keys(self) -> Keys:
         """The root's keys. Their strength is that of the weakest slot, old copies included."""
         state = self._state
-        claim = state.claim(self._repository.is_kept)
+        siblings = self._repository.sibling_claims(state.root)
+        claim = contents.weakest([state.claim(self._repository.is_kept), *siblings])
         name = min(state.slots, key=lambda name: state.slots[name][1].handwriting_bits)
         return Keys(state.root, self._described(name, claim))
 

@@ -101,6 +101,7 @@ def test_a_recovery_elsewhere_counts_the_original_while_its_secret_exists(keysto
     rehearsal.store.rotate_device_secret()
     assert key(Keystore().unlock(ink(1))) == key(made)
     assert passphrase_claim(path="rehearsal") == 0
+    assert rehearsal.keys.strength.handwriting_bits > 0
 
 
 def test_a_secret_in_another_place_is_counted_and_then_deleted(keystore, device):
@@ -177,13 +178,24 @@ def test_work_on_a_copy_never_locks_the_original(keystore, work, copy):
 
 
 @either_place
-def test_a_copys_own_secret_outlives_the_originals(keystore):
+def test_a_copy_with_its_own_secret_and_the_original_count_each_other(keystore):
     create()
     shutil.copy(keystore, "copy")
+    Keystore("copy").rotate_device_secret()
+    set_passphrase(Keystore().unlock(ink(1)))
+    assert passphrase_claim() == 0
     set_passphrase(Keystore("copy").unlock(ink(1)))
+    assert passphrase_claim() == passphrase_claim(path="copy") == 100
+    Keystore().unlock(ink(1), passphrase=STRONG["passphrase"]).change_passphrase("")
     assert passphrase_claim(path="copy") == 0
+
+
+def test_without_a_keychain_a_revoked_copy_is_told_so(machine, keystore):
+    create()
+    shutil.copy(keystore, "copy")
     Keystore().rotate_device_secret()
-    assert passphrase_claim(path="copy") == 100
+    with pytest.raises(WrongDeviceSecret, match="has been rotated"):
+        Keystore("copy")
 
 
 @either_place
