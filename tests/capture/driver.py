@@ -10,7 +10,10 @@ from tests.browser import PATIENCE, Tab
 
 # WebDriver cannot set an event's time, and a busy machine would blur the writing's own pace.
 REPLAY = """(strokes, pointerType) => {
-    const canvas = document.querySelector("canvas"), start = performance.now();
+    const canvas = document.querySelector("canvas");
+    // A replay takes no time, so the last one's clock may still be ahead of the page's.
+    const start = Math.max(performance.now(), window.replayedUntil ?? 0);
+    window.replayedUntil = start + strokes.at(-1).at(-1)[2] + 100;
     const fire = (type, [clientX, clientY, t, pressure], buttons) => {
         const init = { clientX, clientY, pressure, pointerType, buttons, bubbles: true };
         const event = new PointerEvent(type, init);

@@ -15,6 +15,7 @@ from biokey.ink.native import dumps
 from biokey.ink.read import read_ink
 from biokey.ink.synthetic import SyntheticWriter
 from tests.browser import PATIENCE, until
+from tests.guard.servers import running
 
 OWNER, STRANGER = SyntheticWriter(1), SyntheticWriter(2)
 # What a command makes of the pad does not depend on the browser.
@@ -185,6 +186,24 @@ def test_a_miss_mentions_the_passphrase_of_a_keystore_that_has_one(shell, tab):
     assert not tab.has("#retype")  # It came from a file.
     tab.submit(OWNER.sample(0))
     assert shell.finish()[0] == 0
+
+
+@one_browser
+def test_a_guarded_keystore_shows_its_tries_and_reports_the_misses(shell, tab, tmp_path):
+    with running(tmp_path / "guard") as server:
+        shell.open("enroll", "--phrase-file", "phrase.txt", "--guard", server.invitation())
+        tab.submit(*OWNER.samples(6))
+        tab.press("submit")
+        tab.submit(STRANGER.sample(0), OWNER.sample(0))  # A miss in the test costs no try.
+        assert (tab.ending()[0], shell.finish()[0]) == ("done", 0)
+
+        shell.open("derive", "backups")
+        assert "10 tries are left" in tab.text("note")
+        tab.submit(STRANGER.sample(0), STRANGER.sample(1))
+        assert "8 tries are left" in tab.text("note")
+        tab.submit(OWNER.sample(1))
+        assert (tab.ending()[0], shell.finish()[0]) == ("done", 0)
+        assert "2 misses since the last unlock" in tab.text("note")
 
 
 @one_browser
