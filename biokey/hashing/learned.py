@@ -16,10 +16,8 @@ from biokey.hashing.intervals import IntervalMatrix
 from biokey.ink.model import Ink
 
 UNIT = 64  # Integer steps in a usual writer's standard deviation.
+ROWS = 32  # Of weights, widened to doubles at a time, so that they stay in the cache.
 LIMIT = 2**20  # No real feature comes near this.
-# Dividing by a power of the vector's length evens out the noise between plain and unusual
-# writing. At 1, all vectors would have one length, and an attacker could filter guesses by it.
-LEVELING = 0.85
 VARIANCES = 0.1, 1.6  # Bounds on a writer's own. Wider intervals would begin to admit strangers.
 # The most samples that a center stands for. A hand drifts more between days than within one, so
 # a short memory serves better than the mean of all samples, and follows a hand through the years.
@@ -53,8 +51,10 @@ class Layer:
         return cls(np.rint(matrix / scales).T.astype(np.int8), scales, biases.astype(np.float32))
 
     def __call__(self, inputs: Floats) -> Floats:
-        if inputs.ndim == 1:  # BLAS would wake threads, which then spin on Argon2id's cores.
-            sums: Floats = np.einsum("ij,j", self.weights, inputs)
+        if inputs.ndim == 1:
+            # Row by row: a matrix product would wake threads, which spin on Argon2id's cores.
+            blocks = (self.weights[i : i + ROWS, None] for i in range(0, len(self.weights), ROWS))
+            sums: Floats = np.concatenate([b.astype(np.float64) @ inputs for b in blocks])[:, 0]
         else:
             sums = inputs @ self._matrix
         return sums * self.scales + self.biases
@@ -73,6 +73,9 @@ class Projection(ABC):
     """
 
     inputs: ClassVar[int]  # The length of a description.
+    # Dividing by this power of the vector's length evens out the noise between plain and unusual
+    # writing. At 1, all vectors would have one length, and an attacker could filter guesses by it.
+    leveling: ClassVar[float]
     stored: ClassVar[tuple[str, ...]] = ("linear", "hidden", "output", "gain")
     linear: Layer
     hidden: Layer
@@ -106,7 +109,8 @@ class Projection(ABC):
         linear = self.linear(descriptions)
         hidden = self.hidden(linear)
         raw = linear[..., : len(self.names)] + self.output(hidden * gate(hidden))
-        components: Floats = self.gain * raw * leveling(raw)
+        power = (raw * raw).mean(axis=-1, keepdims=True) + 1e-9
+        components: Floats = self.gain * raw * power ** (-self.leveling / 2)
         return components
 
 
@@ -114,11 +118,6 @@ def gate(values: NDArray[Any]) -> NDArray[Any]:
     """The logistic function, in a form that cannot overflow."""
     opened: NDArray[Any] = (1 + np.tanh(values / 2)) / 2
     return opened
-
-
-def leveling(raw: NDArray[Any]) -> NDArray[Any]:
-    factor: NDArray[Any] = ((raw * raw).mean(axis=-1, keepdims=True) + 1e-9) ** (-LEVELING / 2)
-    return factor
 
 
 @dataclass(frozen=True)
@@ -142,10 +141,13 @@ class CenteredIntervals:
         variance = np.clip(features.var(axis=0, ddof=1).mean() / UNIT**2, *VARIANCES)
         width = UNIT * self.scale * variance**self.power * (self.strict if strict else 1)
         centers = np.rint(features.mean(axis=0)).astype(np.int64)
-        # Release 1 rounded so, and the same samples must go on giving the same width.
-        length = int(width) // 2 * 2 + (2 if strict else 1)
+        length = self._rounded(width, strict)
         matrix = IntervalMatrix.around(centers, np.full(len(centers), length))
         return matrix, matrix.hash(centers)
+
+    def _rounded(self, width: float, strict: bool) -> int:
+        """Release 1 rounded so, and the same samples must go on giving the same width."""
+        return int(width) // 2 * 2 + (2 if strict else 1)
 
     def follow(self, center: Ints, count: int, features: Ints, radius: int) -> Ints:
         """The running mean, except along the center's own direction.
@@ -163,3 +165,12 @@ class CenteredIntervals:
         along = radius - distance + chance * np.sqrt(np.mean(across**2))
         moved: Floats = center + (across + along * outward) / (min(count, MEMORY) + 1)
         return np.rint(moved).astype(np.int64)
+
+
+class EvenIntervals(CenteredIntervals):
+    """With an even width no sample lies exactly on a center, so a guard can decode it mirrored."""
+
+    kind: ClassVar[str] = "even-centered"
+
+    def _rounded(self, width: float, strict: bool) -> int:
+        return int(width) // 2 * 2 + 2

@@ -6,7 +6,7 @@ from biokey.errors import InvalidProfile
 from biokey.hashing.biokey1.features import Biokey1Features
 from biokey.hashing.biokey2.features import MovementFeatures, PressureFeatures
 from biokey.hashing.encoding import MAX_SIZE, decode, encode
-from biokey.hashing.learned import CenteredIntervals, Layer
+from biokey.hashing.learned import CenteredIntervals, EvenIntervals, Layer
 from biokey.hashing.papers.code import ComponentCode
 from biokey.hashing.papers.features import PaperFeatures
 from biokey.hashing.papers.min_max import MinMaxIntervals
@@ -21,6 +21,7 @@ PARTS = (
     Profile,
     Layer,
     CenteredIntervals,
+    EvenIntervals,
     SoftCode,
     Population,
     Biokey1Features,

@@ -13,7 +13,7 @@ from biokey.hashing.profile_file import dumps, loads
 from biokey.ink.synthetic import SyntheticWriter
 
 RELEASED = {
-    "biokey2": "f903c39acc216b6e18d3a3b8d28b6bbc34c14aa9a4bda6d1f0b0a5d5bb603c0f",
+    "biokey2": "c43b39f981a18b2d7ff6aca592bbd6a51707ffa03a0d399756b8624e941957f6",
     "biokey1": "22a6eb35178e590b88cf636f8b1f8661dfcac912c2d58e2be02dbc9145adb15c",
     "vielhauer2004": "84dd60ea98cfe9883af418491ea854a43f8154e5f921ae12d6fdce9cb4cf695f",
     "vielhauer2004-table7": "2a1c10cf157515b30aa1fd9230ebb70d5c5dcdec96d7109940af3ee0d1945536",

@@ -68,6 +68,7 @@ def test_the_hidden_layer_learns_what_the_first_discriminants_miss(monkeypatch):
     # Forgeries differ from their targets only in an input that the layer alone can see.
     monkeypatch.setattr(network, "UNITS", 32)
     monkeypatch.setattr(network, "STEPS", 120)
+    monkeypatch.setattr(network, "RATE", 2e-3)
     rng = np.random.default_rng(0)
 
     def made(number):
@@ -77,7 +78,7 @@ def test_the_hidden_layer_learns_what_the_first_discriminants_miss(monkeypatch):
 
     classes = [made(number) for number in range(40)]
     crowd = np.concatenate([c.genuine for c in classes])
-    weights = network.fit_network(classes, crowd, 8, network.Matching(0.15, 0.9), rng)
+    weights = network.fit_network(classes, crowd, 8, 0.2, rng)
     unseen = [made(number).mapped(weights.corrected) for number in range(20)]
     owners = np.mean([c.genuine.var(axis=0, ddof=1) for c in unseen])
     forgers = np.mean([(c.forged - c.genuine.mean(axis=0)) ** 2 for c in unseen])

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biokey.analysis.train.examples import Class, Rows, importance
+from biokey.analysis.train.examples import SITTING, Class, Rows, importance
 from biokey.arrays import Floats
 
-RIDGE = 0.5  # Added to the within-writer scatter's diagonal, in units of its mean.
+RIDGE = 0.3  # Added to the within-writer scatter's diagonal, in units of its mean.
 FORGERY_WEIGHT = 12.0  # Of the forgeries' scatter about their targets, beside that between writers.
-SPLICE_WEIGHT = 3.0  # Likewise. Splices crowd together, where an attacker's guesses start.
+DRIFT_WEIGHT = 2.0  # Of the drift between a writer's sittings, beside the scatter of all samples.
+SPLICE_WEIGHT = 3.0  # As FORGERY_WEIGHT. Splices crowd together, where an attacker's guesses start.
 UNFORGED_SHARE = 0.3  # Of the scatters, from ink without forgeries.
 REAL_WEIGHT = 5.0
 
@@ -36,8 +37,10 @@ def discriminants(
     weights = importance(classes, UNFORGED_SHARE, REAL_WEIGHT)
     center = weights @ means
     within = _scatter(
-        (_tempered(c.genuine - mean), weight)
+        part
         for c, mean, weight in zip(classes, means, weights, strict=True)
+        for residuals in [_tempered(c.genuine - mean)]
+        for part in [(residuals, weight), (_drift(residuals), DRIFT_WEIGHT * weight)]
     )
     between = _scatter(
         part
@@ -60,6 +63,14 @@ def _tempered(residuals: Rows) -> Rows:
     """Shrink large residuals, so that a few wild samples do not set the scatter."""
     tempered: Rows = residuals * ((residuals**2).sum(axis=1, keepdims=True) + 1e-9) ** -0.25
     return tempered
+
+
+def _drift(residuals: Rows) -> Rows:
+    """Half the way from the first sitting's mean to the second's. No row if there is only one."""
+    if len(residuals) < 2 * SITTING:
+        return residuals[:0]
+    drift: Rows = (residuals[SITTING:].mean(axis=0) - residuals[:SITTING].mean(axis=0)) / 2
+    return drift[None]
 
 
 def _scatter(parts: Iterable[tuple[Rows, float]]) -> Floats:

@@ -21,6 +21,7 @@ Rows: TypeAlias = NDArray[np.float32]
 
 FLIPS = 16  # Across, down, backward and transposed, in every combination.
 MOST_SAMPLES = 20  # Of one writing, and of its forgeries.
+SITTING = 10  # The samples at either end of a writing's list, which stand for one sitting.
 MOST_CLASSES = 800  # Of flipped writings, for each of the two groups.
 SPLICES = 6000
 LONGEST_MS = 15_000

@@ -16,18 +16,22 @@ from autograd import grad
 
 from biokey.analysis.train.examples import Class, Rows
 from biokey.analysis.train.rehearsal import ENROLLED, OWN, Batch, Rehearsals
-from biokey.hashing.learned import LEVELING
+from biokey.hashing.biokey2.features import LEVELING
 
 UNITS = 384
-STEPS = 250
-RATE, DECAY = 1.5e-3, 1.5
+STEPS = 200
+# Learning faster keeps out more forgers, but crowds together writers of other scripts and devices.
+RATE, DECAY = 3e-4, 1.5
 INPUT_GAIN, OUTPUT_GAIN = 0.57, 1.76  # They set how fast each layer learns.
+# The factor on a probe. It is less than the decoder's, which stops the layer from moving every
+# genuine sample far off in one direction.
+SHRINK = 0.75
 SHARPNESS = 8.0  # Of the logistic loss, against the logarithm of a distance.
 HEADROOM = 0.34  # The threshold's logarithm, over the mean of the owners' distances.
 OWN_WEIGHT, OTHER_WEIGHT = 3.0, 2.0  # Beside 1 for forgers.
 OTHER_MARGIN = 0.3  # Other writers are to stay this much farther out than the threshold.
 # On the room that everyone's writing fills, in intervals, which is what a blind attacker searches.
-ROOM_WEIGHT = 4.0
+ROOM_WEIGHT = 3.0
 ROOM_FLOOR = 0.15  # Added variance, as a share of the mean: one batch misses some directions.
 
 
@@ -49,17 +53,13 @@ class Weights(NamedTuple):
         return inputs[:, : len(self.output_bias)] + anp.dot(gated, self.output) + self.output_bias
 
 
-class Matching(NamedTuple):
-    """How the profile will judge a sample, which the rehearsals imitate."""
-
-    power: float  # Of a writer's variance, in the width.
-    shrink: float  # The factor on a sample before it is decoded.
-
-
 def fit_network(
-    classes: Sequence[Class], crowd: Rows, size: int, matching: Matching, rng: np.random.Generator
+    classes: Sequence[Class], crowd: Rows, size: int, power: float, rng: np.random.Generator
 ) -> Weights:
-    """The layers that correct the first `size` discriminants, which `classes` and `crowd` hold."""
+    """The layers that correct the first `size` discriminants, which `classes` and `crowd` hold.
+
+    An interval's width will grow with this `power` of the writer's variance.
+    """
     wide = crowd.shape[1]
     shapes = (wide, UNITS), (UNITS,), (UNITS, size), (size,)
     weights = [np.zeros(shape, np.float32) for shape in shapes]
@@ -69,7 +69,7 @@ def fit_network(
     for step in range(1, STEPS + 1):
         rate = RATE * min(1, 2.02 - 2 * step / STEPS)
         with np.errstate(over="ignore"):  # Far out, a gate's slope is 1 over infinity, which is 0.
-            slopes = grad(loss)(weights, rehearsals.draw(), matching)
+            slopes = grad(loss)(weights, rehearsals.draw(), power)
         for weight, slope, (mean, square) in zip(weights, slopes, moments, strict=True):  # AdamW.
             mean += 0.1 * (slope - mean)
             square += 0.001 * (slope * slope - square)
@@ -78,16 +78,16 @@ def fit_network(
     return Weights(*weights).geared()
 
 
-def loss(learned: Sequence[Rows], batch: Batch, matching: Matching) -> Any:
+def loss(learned: Sequence[Rows], batch: Batch, power: float) -> Any:
     """Owners beyond the threshold, forgers and other writers within it, and a lack of room."""
     weights = Weights(*learned).geared()
     count, _, wide = batch.inputs.shape
     size = len(weights.output_bias)
     points = _leveled(weights.corrected(batch.inputs.reshape(-1, wide))).reshape(count, -1, size)
-    enrolled, probes = points[:, :ENROLLED], matching.shrink * points[:, ENROLLED:]
+    enrolled, probes = points[:, :ENROLLED], SHRINK * points[:, ENROLLED:]
     centers = _mean(enrolled, axis=1)
     scatter = anp.sum((enrolled - centers[:, None]) ** 2, axis=(1, 2))[:, None] + 1e-6
-    log_widths = matching.power * anp.log(scatter)
+    log_widths = power * anp.log(scatter)
 
     # Distances are logarithms, in widths. The threshold follows the owners' own.
     distances = anp.log(anp.sum((probes - centers[:, None]) ** 2, axis=2) + 1e-3) / 2 - log_widths

@@ -9,7 +9,7 @@ import numpy as np
 
 from biokey.analysis.train.discriminant import Discriminants, discriminants
 from biokey.analysis.train.examples import Class, Rows, spread
-from biokey.analysis.train.network import Matching, Weights, fit_network
+from biokey.analysis.train.network import Weights, fit_network
 from biokey.hashing.biokey2.description import MOVEMENT_SIZE
 from biokey.hashing.biokey2.features import MovementFeatures, PressureFeatures
 from biokey.hashing.learned import Layer, Projection
@@ -20,11 +20,11 @@ PRESSURE_DISCRIMINANTS = 80  # With few writers to learn from, a hidden layer ad
 PRESSURE_COMPONENTS = 192  # The corrected and the pressure discriminants are mixed into so many.
 # A pressure discriminant's noise beside a corrected one's. More would keep out more forgers, but
 # leave a blind attacker less to guess.
-PRESSURE_WEIGHT = 1.4
+PRESSURE_WEIGHT = 1.3
 
 
 def fit_projections(
-    classes: Sequence[Class], splices: Rows, matching: Matching, seed: int, pressure: bool
+    classes: Sequence[Class], splices: Rows, power: float, seed: int, pressure: bool
 ) -> list[Projection]:
     """The projection of the movement alone, then with `pressure` the one that uses it too."""
     rng = np.random.default_rng(seed)
@@ -33,7 +33,7 @@ def fit_projections(
     movement = discriminants(moved, DISCRIMINANTS, crowd)
     movement = movement.scaled(1 / spread(moved, lambda rows: movement.of(rows)[:, :COMPONENTS]))
     reduced = [c.mapped(movement.of) for c in moved]
-    weights = fit_network(reduced, movement.of(crowd), COMPONENTS, matching, rng)
+    weights = fit_network(reduced, movement.of(crowd), COMPONENTS, power, rng)
     projections = [_rounded(MovementFeatures, movement, weights, COMPONENTS, rng)]
     if pressure:
         pressed = [c.mapped(lambda rows: rows[:, MOVEMENT_SIZE:]) for c in classes if c.pressure]

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biokey.analysis.train.examples import Class, Rows, importance
+from biokey.analysis.train.examples import SITTING, Class, Rows, importance
 
 WRITINGS, ENROLLED, OWN, FORGED, CROWD = 32, 6, 6, 8, 320  # The shape of a batch.
-SITTING = 10  # The samples at either end of a writing's list, which stand for one sitting.
 NOISE = 0.7  # Added to the inputs, in within-writer deviations.
 # A forgery is moved up to this share of the way to its target. Few real ones are near enough to
 # teach anything, and the layer soon knows those by heart.

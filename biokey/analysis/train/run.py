@@ -13,7 +13,6 @@ from biokey.analysis.parallel import SERIAL, Runner
 from biokey.analysis.train import examples
 from biokey.analysis.train.examples import Class, Rows, importance, spread
 from biokey.analysis.train.mixture import fit_population
-from biokey.analysis.train.network import Matching
 from biokey.analysis.train.projection import fit_projections
 from biokey.arrays import Floats
 from biokey.errors import InvalidArgument, InvalidCorpus
@@ -21,14 +20,14 @@ from biokey.extractor.body import MAX_NAME
 from biokey.extractor.primitives import is_name
 from biokey.hashing.biokey2.description import MOVEMENT_SIZE
 from biokey.hashing.biokey2.features import PressureFeatures
-from biokey.hashing.learned import UNIT, CenteredIntervals, Projection
+from biokey.hashing.learned import UNIT, EvenIntervals, Projection
 from biokey.hashing.population import Population
 from biokey.hashing.profile import Profile
 from biokey.hashing.soft_code import SoftCode
 
 # The scales give an owner about 97% of single tries on SVC2004, with learning.
-INTERVALS = CenteredIntervals(scale=5.7, power=0.15, strict=0.92)
-PRESSURE_INTERVALS = replace(INTERVALS, scale=5.7)
+INTERVALS = EvenIntervals(scale=5.7, power=0.2, strict=0.92)
+PRESSURE_INTERVALS = replace(INTERVALS, scale=5.5)
 CODE = SoftCode(symbols=5, spare=1, shrink=53)  # Shrinking samples more would help forgers most.
 POOR_SAMPLE = 1.72  # The variance of a sample that is hard to decode, in a usual writer's.
 MIN_SAMPLES = 4
@@ -90,7 +89,7 @@ def _calibrated(
     fit = partial(
         fit_projections,
         splices=splices,
-        matching=Matching(INTERVALS.power, CODE.shrink / 64),
+        power=INTERVALS.power,
         seed=seed,
         pressure=len({c.writer for c in classes if c.pressure}) >= MIN_WRITERS,
     )

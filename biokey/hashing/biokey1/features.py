@@ -14,6 +14,7 @@ from biokey.ink.model import Ink
 class Biokey1Features(Projection):
     kind: ClassVar[str] = "projection"
     inputs: ClassVar[int] = SIZE
+    leveling: ClassVar[float] = 0.85
     assessor: ClassVar[Assessor] = Assessor(reach=1.15)
 
     def describe(self, ink: Ink) -> Floats:

@@ -16,7 +16,7 @@ from biokey.ink.model import Ink
 
 CELLS = 224
 MOVEMENT_SIZE = OUTLINE_SIZE + 4 * CELLS
-PRESSURE_SIZE = 2 * CELLS
+PRESSURE_SIZE = 3 * CELLS
 EMPTY_CELL = 0.003  # Added to each cell's share of the ink, so that a nearly empty one says little.
 STILL = 1e-4  # Added to each signal's variance, so that a constant one does not become noise.
 PEAK = 1.5  # Signals level off at this many standard deviations, so that no one jolt rules a cell.
@@ -45,13 +45,14 @@ def _movement_signals(motion: Motion) -> list[Floats]:
 
 
 def _pressure_signals(motion: Motion, channel: Floats) -> list[Floats]:
-    """The pressure beside that just before and after, and its rise. No unit or zero matters."""
+    """The pressure beside its surroundings, its rise, and its level. No unit or zero matters."""
     spanned = (channel - channel.min()) / (np.ptp(channel) or 1.0)
     pressure = _standard(motion, motion.trace.at_steps(spanned))
     rise = _standard(motion, slope(_local(motion, pressure, HALF_LETTER)))
     return [
         _standard(motion, _local(motion, pressure, LETTER)),
         _standard(motion, np.arcsinh(2 * rise)),
+        0.7 * pressure,  # It counts for less, since it drifts more between days.
     ]
 
 

@@ -11,10 +11,13 @@ from biokey.hashing.learned import Projection
 from biokey.hashing.pressure import require_pressure
 from biokey.ink.model import Ink
 
+LEVELING = 0.7  # Less than biokey1's, which crowds together writers unlike those it was trained on.
+
 
 class MovementFeatures(Projection):
     kind: ClassVar[str] = "movement-projection"
     inputs: ClassVar[int] = MOVEMENT_SIZE
+    leveling: ClassVar[float] = LEVELING
     assessor: ClassVar[Assessor] = Assessor(reach=1.15)
 
     def describe(self, ink: Ink) -> Floats:
@@ -24,6 +27,7 @@ class MovementFeatures(Projection):
 class PressureFeatures(Projection):
     kind: ClassVar[str] = "pressure-projection"
     inputs: ClassVar[int] = MOVEMENT_SIZE + PRESSURE_SIZE
+    leveling: ClassVar[float] = LEVELING
     assessor: ClassVar[Assessor] = Assessor(reach=1.15)
 
     def describe(self, ink: Ink) -> Floats:
