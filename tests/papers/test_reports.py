@@ -111,3 +111,11 @@ def test_a_det_chart_shows_classes_that_separate_fully(tab, tmp_path, genuine):
         assert plot["top"] < box["top"] <= box["bottom"] < plot["bottom"]
     assert "EER 0.00%" in figure["words"]
     assert "separate fully for signature" in figure["reading"]
+
+
+def test_a_scatter_of_equal_claims_keeps_one_range_on_both_axes(tab, tmp_path):
+    chart = charts.scatter("Claims", {"enrollment": ([0, 0], [2, 30])}, "claim", "attack")
+    (tmp_path / "scatter.html").write_text(page("Test", [chart]))
+    tab.go((tmp_path / "scatter.html").as_uri())
+    [figure] = tab.run(FIGURES)
+    assert figure["words"].split().count("30") == 2

@@ -150,6 +150,9 @@ def scatter(caption: str, points: Curves, x_label: str, y_label: str, *, reading
     axes = _axes(x_label, y_label)
     for xs, ys in points.values():
         axes.plot(xs, ys, "o", markersize=4, alpha=0.7)
+    # One range for both axes keeps the diagonal a diagonal, even if all values are equal.
+    ends = [*axes.get_xlim(), *axes.get_ylim(), 0, 1]
+    axes.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
     axes.axline((0, 0), slope=1, color="gray", linewidth=0.6)
     return _block(caption, reading, axes, list(points))
 
