@@ -5,7 +5,7 @@ From the top down:
     store, locked, unlocked, creation, pairing   the facade
     slots                                        from handwriting to a slot's key
     guarding                                     the slots' records at a guard
-    repository                                   reading and committing, in a safe order
+    repository, reader, salvage                  committing in a safe order, and reading
     changes                                      every change, as a function from state to state
     format, format1, contents                    the bytes
     storage, devices                             where the file and its device secret are kept

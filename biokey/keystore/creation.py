@@ -29,7 +29,8 @@ from biokey.keystore.devices import GivenSecret
 from biokey.keystore.errors import AlreadyExists, DamagedKeystore, InvalidPairing, InvalidPhrase
 from biokey.keystore.options import GuardChoice, PendingSlot, SampleSource, SlotOptions
 from biokey.keystore.pairing import Parcel
-from biokey.keystore.repository import Announce, Repository, claim_at_home, parse_fingerprint
+from biokey.keystore.reader import parse_fingerprint
+from biokey.keystore.repository import Announce, Repository, claim_at_home
 from biokey.keystore.salvage import Salvage, salvage
 from biokey.keystore.storage import KeystoreFile
 

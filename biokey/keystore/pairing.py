@@ -30,7 +30,7 @@ from biokey.keystore import contents, format
 from biokey.keystore.changes import Belongings
 from biokey.keystore.contents import Vault
 from biokey.keystore.errors import InvalidPairing
-from biokey.keystore.repository import parse_fingerprint
+from biokey.keystore.reader import parse_fingerprint
 
 PREFIX = "biokey-pair-"
 MAGIC = b"biokey-parcel\1"

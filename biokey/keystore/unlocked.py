@@ -18,7 +18,8 @@ from biokey.keystore.changes import OLD_PHRASE as OLD_PHRASE, Belongings, State
 from biokey.keystore.contents import SecretReference, Slot
 from biokey.keystore.locked import LockedKeystore, find_slot
 from biokey.keystore.options import Inks, PendingSlot, SampleSource, SlotOptions
-from biokey.keystore.repository import Announce, Repository, Snapshot
+from biokey.keystore.reader import Snapshot
+from biokey.keystore.repository import Announce, Repository
 
 if TYPE_CHECKING:
     from biokey.guard.client import Guard
