@@ -153,10 +153,6 @@ def are_events(words: Collection[str]) -> bool:
     return DOWN in meanings and None not in meanings and len(meanings) > 1
 
 
-def are_flags(words: Collection[str]) -> bool:
-    return set(words) <= UNSET | _SET
-
-
 def _word(cell: str) -> str:
     word = re.sub(r"[\s_-]", "", cell.lower())
     return re.sub(r"^(pointer|mouse|touch|action|pen)(?=.)", "", word)

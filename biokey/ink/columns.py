@@ -45,7 +45,11 @@ def from_cells(
         del at["button"]
     if role := next((role for role in _PEN_STATES if role in at), ""):
         values["state"] = cells.states(table[at[role]], header.names[at[role]], role, fail)
-    return from_values(header, values, dated=clock is not None)
+    recording = from_values(header, values, dated=clock is not None)
+    # An unknown column, such as time_unit, may be a remark.
+    unknown = (at for role, at in header.others if not role and not table[at][0][:1].isdigit())
+    recording.titles = [f"{header.names[at]}: {table[at][0]}" for at in unknown]
+    return recording
 
 
 def from_values(header: Header, values: dict[str, Floats], dated: bool = False) -> Recording:
@@ -55,12 +59,13 @@ def from_values(header: Header, values: dict[str, Floats], dated: bool = False) 
     if "pen" in values and values["pen"].any():  # Beside a pen, a touch is the hand.
         values = {role: column[values["pen"] > 0] for role, column in values.items()}
     begins = np.zeros(len(values["x"]), bool)
-    labels = values.get("stroke", values.get("pointer"))
+    labels, two_contacts = values.get("stroke", values.get("pointer")), False
     if labels is not None:
         if not np.isfinite(labels).all():
             raise InvalidInk("a stroke number is not finite")
         order, begins = _group(labels, values.get("t"), JITTER / MILLISECONDS[time_unit or "ms"])
         values = {role: column[order] for role, column in values.items()}
+        two_contacts = bool((np.diff(order) < 0).any())
     touching = np.ones(len(begins), bool)
     if "stroke" in values and values["stroke"].max() >= 0:
         touching = values["stroke"] >= 0
@@ -69,6 +74,8 @@ def from_values(header: Header, values: dict[str, Floats], dated: bool = False) 
         touching, begins = touching & pressed, begins | landings
     elif "stroke" not in values and "pressure" in values and (values["pressure"] > 0).any():
         touching &= ~(values["pressure"] <= 0)
+    if "stroke" in values and not two_contacts:
+        _check_numbering(values, touching)
     return Recording(
         {role: values[role] for role in CHANNELS if role in values},
         begins if "stroke" in values or begins[1:].any() else None,
@@ -80,7 +87,9 @@ def from_values(header: Header, values: dict[str, Floats], dated: bool = False) 
 
 def _check_others(header: Header, table: Sequence[Sequence[str]], at: dict[str, int]) -> None:
     """Refuse a column that cannot be left out. Add to `at` one that holds the pen's events."""
+    pressures = set(table[at["pressure"]]) if "pressure" in at else ()
     for role, position in header.others:
+        known = len(pressures) > 1 or set(at) & set(_PEN_STATES)  # When the pen touches.
         column, name = table[position], excerpt(header.names[position])
         distinct = {cell.lower() for cell in column if cell}
         # A number that changes on most rows counts the points.
@@ -90,7 +99,9 @@ def _check_others(header: Header, table: Sequence[Sequence[str]], at: dict[str, 
                 f"the file holds {len(distinct)} samples, by its column {name}: "
                 "save each in a file of its own"
             )
-        if role == "not_writing" and distinct - cells.UNSET:
+        if (role == "not_writing" and distinct - cells.UNSET) or (
+            not role and "eraser" in distinct
+        ):
             raise InvalidInk(f"the column {name} marks points that are not writing: remove them")
         if role or len(distinct) < 2 or _OTHER_SENSORS.search(name):
             continue
@@ -101,11 +112,32 @@ def _check_others(header: Header, table: Sequence[Sequence[str]], at: dict[str, 
             )
         if not set(at) & set(_PEN_STATES[:3]) and cells.are_events(distinct):
             at["event"] = position
-        elif not set(at) & {"stroke", "pressure", *_PEN_STATES} and cells.are_flags(distinct):
+        elif not known and _may_mark_the_air(column, distinct, numbered="stroke" in at):
             raise InvalidInk(
                 f"the column {name} may tell when the pen touches: "
-                "name it 'pen_down' or 'pen_up' if so, or else remove it"
+                "name it 'pen_down', 'pen_up' or 'pressure' if so, or else remove it"
             )
+
+
+def _may_mark_the_air(column: Sequence[str], distinct: set[str], *, numbered: bool) -> bool:
+    """Whether an unknown column names the air or, unless strokes are numbered, goes on and off."""
+    zeros = sum(cell in ("0", "0.0") for cell in column)
+    like_pressure = zeros > len(column) / 10 and not any(cell[0] == "-" for cell in distinct)
+    return bool(distinct & {"air", "hover"}) or (
+        not numbered and (len(distinct) == 2 or like_pressure)
+    )
+
+
+def _check_numbering(values: dict[str, Floats], touching: Flags) -> None:
+    """A stroke's number that comes back marks another sample, or the air, and not that stroke."""
+    touching = touching & (values["pressure"] > 0) if "pressure" in values else touching
+    runs = np.cumsum(np.append(True, np.diff(values["stroke"]) != 0))
+    numbers = values["stroke"][touching][np.unique(runs[touching], return_index=True)[1]]
+    if len(set(numbers.tolist())) < len(numbers):
+        raise InvalidInk(
+            "a stroke's number comes back after other strokes: save each sample in a file of its "
+            "own, and number the points in the air -1"
+        )
 
 
 def _is_tip(buttons: Sequence[str], values: dict[str, Floats]) -> bool:
@@ -141,7 +173,8 @@ def _group(labels: Floats, t: Floats | None, jitter: float) -> tuple[Ints, Flags
     if t is None or (labels[1:] >= labels[:-1]).all():
         return np.arange(len(labels)), np.append(True, labels[1:] != labels[:-1])
     order = np.argsort(labels, kind="stable")
-    resumed = (np.diff(order) > 1) & (abs(np.diff(t[order])) > jitter)
+    steps = np.diff(t[order])
+    resumed = (np.diff(order) > 1) & ((steps < 0) | (steps > jitter))
     begins = np.append(True, (np.diff(labels[order]) != 0) | resumed)
     by_first_row = np.argsort(order[begins][np.cumsum(begins) - 1], kind="stable")
     return order[by_first_row], begins[by_first_row]

@@ -50,7 +50,7 @@ def parse(lines: Lines) -> Recording | None:
             separator,
             lambda row, problem: InvalidInk(f"line {numbered[row][0]}: {problem}"),
         )
-    recording.follow([*lines.filled[:start], *(row for row in rows if row[0] == "#")])
+    recording.titles += [*lines.filled[:start], *(row for row in rows if row[0] == "#")]
     return recording
 
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from biokey.errors import InvalidInk
 from biokey.ink.lines import excerpt
-from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS, TIME_UNIT
+from biokey.ink.recording import DEGREES, MILLIMETRES, MILLISECONDS
+from biokey.ink.remarks import TIME_UNIT, words_of
 
 _PLACE = "(pos|position|coord|coords|coordinate|axis|client|page|offset|screen|pen|point|raw)?"
 _NUMBER = "(id|no|nr|num|number|index|idx)"
@@ -16,12 +17,13 @@ _NAMES = {
     "x": f"{_PLACE}x{_PLACE}|splinex",
     "y": f"{_PLACE}y{_PLACE}|spliney",
     "t": "t|ts|(event|elapsed|epoch|unix|sensor)?time(stamps?)?|elapsed|epoch|datetime",
-    "pressure": "p|f|(pen|tip|normal|sensor)?(pressure|force)|press",
+    "pressure": "p|f|(pen|tip|normal|sensor)?(pressure|force)(raw|level|value)?|press",
     "azimuth": "az|(sensor)?azimuth(angle)?",
     "altitude": "alt|(sensor)?(altitude|elevation)(angle)?",
     "stroke": f"(stroke|trace)s?{_NUMBER}?",
-    "down": "(is)?(pen|mouse|pointer|tip|in)?(down|contact|touch|touching|pressed)(flag)?|pen|tip"
-    "|(is)?(drawing|writing|inking|onsurface|onpaper)|tipswitch|(pen|button)?(status|state)",
+    "down": "(is)?(pen|mouse|pointer|tip|in)?(is)?(down|contact|touch|touching|pressed)(flag)?|pen"
+    "|(is)?(pen)?(drawing|drawn|writing|inking|onsurface|onpaper)|tip(switch)?"
+    "|(pen|button)?(status|state)",
     "up": "(is)?(pen)?(up|hover|hovering|inair|lift|lifted)(flag)?",
     "event": "(touch|pointer|mouse|pen)?(event|action|phase)(type|code|masked)?",
     "button": "buttons?",
@@ -56,6 +58,7 @@ _HARMLESS = re.compile(
     "|units?|counts?|dots|lines|steps|himetric|horizontal|vertical|absolute"
     "|int|integer|float|bool|boolean|utc|epoch|unix|since|start|boot"
 )
+_MIRRORED = re.compile(r"^[-\u2212]|from\W+(the\W+)?right", re.I)
 _PLAIN_FLAG = re.compile(r"(0 1|1 0|true false|yes no|(1 down ?|0 up ?)+)?")
 # Browsers and Wacom's library give angles in radians, under these names.
 _IN_RADIANS = re.compile(r"(azimuth|altitude)Angle|SENSOR_\w+")
@@ -112,6 +115,7 @@ def _checked_remark(role: str, name: str) -> tuple[str, ...]:
         # Fractions or percentages of the canvas hide its proportions.
         understood = all(word in known or word.isdigit() for word in words)
         understood &= remark not in ("0 1", "0 100") and not {"up", "down"} <= set(words)
+        understood &= not _MIRRORED.search(name)
     elif role == "t":
         understood = not words or remark in MILLISECONDS
     elif role in ("azimuth", "altitude"):
@@ -144,7 +148,7 @@ def _y_scale(x_name: str, y_name: str) -> float:
 @lru_cache(maxsize=256)
 def _meaning(name: str) -> tuple[str, tuple[str, ...]]:
     """A column's role, or "", and the words of its remark. 'Time (s)' and 'timeS' are alike."""
-    words = _words(name)
+    words = words_of(name)
     if role := _lookup(_ROLE, "".join(words)):
         return role, ()
     if len(words) == 1 and len(words[0]) > 1 and (unit := _lookup(TIME_UNIT, words[0])):
@@ -152,17 +156,13 @@ def _meaning(name: str) -> tuple[str, tuple[str, ...]]:
     bare, *bracketed = re.split(r"[(\[]", name, maxsplit=1)
     if bracketed:
         role, remark = _meaning(bare)
-        return role, remark + _remark(_words(bracketed[0]))
+        return role, remark + _remark(words_of(bracketed[0]))
     for cut in range(min(len(words) - 1, 3), 0, -1):
         role, remark = _lookup(_ROLE, "".join(words[:cut])), _remark(words[cut:])
         units = remark and all(word in _UNITS or word in MILLISECONDS for word in remark)
         if units and role in ("x", "y", "t", "azimuth", "altitude"):
             return role, remark
     return "", ()
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
 
 
 def _remark(words: list[str]) -> tuple[str, ...]:

@@ -89,12 +89,15 @@ def _signature_pad(groups: list[Any]) -> Recording:
         column = ["" if (value := point.get(key)) is None else str(value) for point in points]
         if role_of(key) != "stroke" and (role_of(key) != "pressure" or all(column)):
             table[key] = column
-    return columns.from_cells(
+    recording = columns.from_cells(
         describe(list(table)),
         list(table.values()),
         ",",
         lambda row, problem: InvalidInk(f"point {row + 1}: {problem}"),
     )
+    about = groups[0] if isinstance(groups[0], dict) else {}
+    recording.titles += [f"{key}: {value}" for key, value in about.items() if key != "points"]
+    return recording
 
 
 def _erases(key: str, value: object) -> bool:

@@ -1,29 +1,18 @@
 """What a file says, before it is brought to biokey's axes and units. Every parser returns one."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk, UnclearInk
-from biokey.ink.cleaning import Flags, median
+from biokey.ink import remarks
+from biokey.ink.cleaning import JITTER, Flags, median
 from biokey.ink.limits import check_count
+from biokey.ink.lines import excerpt
 from biokey.ink.model import Ink, assemble
 
 MILLISECONDS = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
-TIME_UNIT = re.compile(
-    "(?P<s>s|secs?|seconds?)|(?P<ms>ms|msecs?|millis|milliseconds?)"
-    "|(?P<us>[u\u03bc]s|usecs?|micros|microseconds?)|(?P<ns>ns|nanos|nanoseconds?)"
-)
-# What a title or a comment may say of the y axis and of the time stamps, in lower case.
-_Y_REMARK = re.compile(
-    r"\by[\W_]*((axis|points|pointing|is|grows|increases|goes|direction|positive)[\W_]+){0,3}"
-    r"((?P<up>up|upwards?)|(?P<down>down|downwards?)|inverted|flipped|reversed)\b"
-    r"|\borigin\b[\w :=]{0,12}((?P<bottom>bottom|lower)|(?P<top>top|upper))"
-)
-_TIME_REMARK = re.compile(r"\b(t|time|time ?stamps?|times)([\W_]+(is|are|in|units?))+\W+(\w+)")
 # Milliseconds between strokes where a file tells nothing of them. SVC2004's median is about this,
 # and no pause at all is further from any real writer's.
 _USUAL_PAUSE = 100.0
@@ -38,21 +27,14 @@ class Recording:
     columns: dict[str, Floats]
     begins: Flags | None = None  # The points that begin a stroke.
     touching: Flags | None = None  # With neither of these, strokes are found from pauses.
-    y_axis: str | None = None  # Down, unless the format or the file says otherwise.
-    time_unit: str | None = None  # Likewise milliseconds.
+    y_axis: str | None = None  # As a column's name or a channel states it.
+    time_unit: str | None = None  # Likewise.
+    usual_y: str = "down"  # Where y points in this format, if the file does not say.
     # For a file without time stamps: its points a second, and what it says of pauses, in ms.
     rate: float | None = None
     waited: Floats | float = 0.0  # The sum of the pauses before each point.
     not_before: Floats | float = 0.0  # When each point's stroke began.
-
-    def follow(self, remarks: Iterable[str]) -> None:
-        """Take from a file's titles and comments what its columns' names have left open."""
-        text = "\n".join(remarks).casefold()
-        if not self.y_axis and (said := _Y_REMARK.search(text)):
-            down = "down" if said["down"] or said["top"] else "unclear"
-            self.y_axis = "up" if said["up"] or said["bottom"] else down
-        units = (TIME_UNIT.fullmatch(said[4]) for said in _TIME_REMARK.finditer(text))
-        self.time_unit = self.time_unit or next((unit.lastgroup for unit in units if unit), None)
+    titles: list[str] = field(default_factory=list)  # And comments, and what else may be a remark.
 
     def ink(self, rate: float | None, time_unit: str | None, y_axis: str | None) -> Ink:
         """The ink. Whatever the caller states overrules what the format implies."""
@@ -62,11 +44,11 @@ class Recording:
         touching = np.ones(count, bool) if self.touching is None else self.touching
         if not touching.any():
             raise InvalidInk("the ink is empty" + (": the pen never touches" if count else ""))
-        columns["t"] = self._times(rate or self.rate, time_unit or self.time_unit or "ms")
-        if (y_axis or self.y_axis) == "unclear":
-            problem = "a remark in the file says that y is turned over: state where it points"
-            raise UnclearInk(problem, "y_axis")
-        if (y_axis or self.y_axis) == "up":
+        time_unit = time_unit or self.time_unit or self._remarked("time_unit", "the time's unit")
+        columns["t"] = self._times(rate or self.rate, time_unit or "ms")
+        if (
+            y_axis or self.y_axis or self._remarked("y_axis", "where y points") or self.usual_y
+        ) == "up":
             columns["y"] = 0 - columns["y"]
         begins = np.append(True, ~touching[:-1])
         if self.begins is not None:
@@ -76,10 +58,22 @@ class Recording:
         points = np.array(list(columns.values())).T[touching]
         return assemble(points, np.flatnonzero(begins[touching]), list(columns))
 
+    def _remarked(self, option: str, what: str) -> str | None:
+        value, doubt = remarks.said(self.titles, option)
+        if doubt:
+            raise UnclearInk(
+                f"the remark {excerpt(doubt)} leaves {what} in doubt: state it", option
+            )
+        return value
+
     def _times(self, rate: float | None, unit: str) -> Floats:
         stamps = self.columns.get("t")
         if stamps is not None and not (rate and (stamps == stamps[0]).all()):
-            return stamps * MILLISECONDS[unit]
+            t = stamps * MILLISECONDS[unit]
+            # A clock leaves its start behind. The steps between points stay small, and go down too.
+            if t.min() >= 0 and 1 <= median(t) <= JITTER < len(t) and (np.diff(t) < 0).any():
+                raise InvalidInk("the times seem to be steps from point to point: add them up")
+            return t
         if not rate:
             raise UnclearInk(
                 "the ink has no time channel: if the device sampled at a steady rate, state it",

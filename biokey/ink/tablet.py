@@ -57,8 +57,7 @@ def parse(lines: Lines, svc_order: str) -> Recording | None:
         recording = Recording(columns, touching=~(columns["pressure"] <= 0), rate=_HWR_RATE)
     else:
         recording = _svc(columns)
-    recording.follow(titles)
-    recording.y_axis = recording.y_axis or "up"
+    recording.titles, recording.usual_y = titles, "up"
     return recording
 
 

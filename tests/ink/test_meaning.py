@@ -86,6 +86,18 @@ SAME = {
     "a title on the origin": "Origin: bottom left\n" + under("x,y,t", -1),
     "a title on time": "time in microseconds\n" + under("x,y,t", time=lambda t: t * 1000),
     "a title that says neither": "x, y and pen up or down, time in Paris\n" + under("x,y,t"),
+    "an arrow": under("x,y \u2191,t", -1),
+    "a title on y's start": "# y is measured from the bottom\n" + under("x,y,t", -1),
+    "a title with a bare unit": "# t [\u00b5s]\n" + under("x,y,t", time=lambda t: t * 1000),
+    "a column for the unit": table(
+        "x,y,t,stroke,timeUnit", [(x, y, t * 1000, n, "us") for n, _, x, y, t in POINTS]
+    ),
+    "a unit beside JSON's points": as_json(lambda x, y, t: {"x": x, "y": y, "t": t * 1000}).replace(
+        '{"points"', '{"time_unit": "us", "points"'
+    ),
+    "a place and a duration": "Origin: Lower Saxony\nTime: 12 seconds\n" + under("x,y,t"),
+    "a title that lists the columns": "# x y t state (1 down, 0 up), time in ms\n" + under("x,y,t"),
+    "pressure_raw": table("x,y,t,pressure_raw", HOVER),
     "day first": around_midnight("31.12.2026 23:59:{}", "01.01.2027 00:00:{}"),
     "month first": around_midnight("1/2/27 11:59:{} PM", "1/3/27 12:00:{} AM"),
     "no date": around_midnight("23:59:{}", "00:00:{}"),
@@ -126,7 +138,23 @@ REFUSED = {
     "'azimuth .grad.'": with_column("azimuth (grad)", lambda *_: 5),
     "'dt' seems": under("x,y,dt"),
     "'clock' seems": as_json(lambda x, y, t: {"x": x, "y": y, "clock": t}),
-    "turned over": "# y is inverted\n" + under("x,y,t"),
+    "'# y is inverted' leaves": "# y is inverted\n" + under("x,y,t"),
+    "'# y_up=false' leaves": "# y_up=false\n" + under("x,y,t"),
+    "'# flipY: true' leaves": "# flipY: true\n" + under("x,y,t"),
+    "'# bottom-left origin' leaves": "# bottom-left origin\n" + under("x,y,t"),
+    "'# y grows to the bottom' leaves": "# y grows to the bottom\n" + under("x,y,t"),
+    "'# time in 1/100 s' leaves": "# time in 1/100 s\n" + under("x,y,t"),
+    "'# units: px, px, us' leaves": "# units: px, px, us\n" + under("x,y,t"),
+    "'-y'": under("x,-y,t"),
+    "'x .from right.'": under("x (from right),y,t"),
+    "steps from point to point": under("x,y,t", time=lambda t: 8 + t % 3),
+    "'Druck'": table("x,y,t,Druck", HOVER),
+    "'mode'": with_flag("mode", "an", "aus"),
+    "'kind' may": with_column("kind", lambda row, _: "hover" if row % 9 > 5 else "ink"),
+    "'kind' marks": with_column("kind", lambda _, stroke: "eraser" if stroke else "pen"),
+    "comes back after": with_flag("stroke", 1, 0),
+    "number comes back": under("x,y,t") * 2,
+    "a stroke's number comes": under("x,y,t") + under("x,y,t", time=lambda t: t + 9000),
     "line 5: a quote": with_column("note", lambda row, _: '"open' * (row == 3)),
     "10 minutes": around_midnight("1.1.27 10:59:{}", "2.1.27 11:00:{}"),
     "announces": f"{len(HOVER) - 2}\n" + files.wacom(STROKES).partition("\n")[2],
@@ -175,6 +203,11 @@ def test_a_continuation_joins_the_trace_that_it_names():
         rate=100,
     )
     assert [stroke[:, 0].tolist() for stroke in ink.strokes] == [[1, 2, 3], [7, 8], [9]]
+
+
+def test_an_option_settles_a_remark_in_doubt():
+    text = "# y runs bottom to top; times in ticks\n" + under("x,y,t", -1)
+    assert_same_writing(parse_ink(text, y_axis="up", time_unit="ms"), WRITING)
 
 
 def test_y_before_x():
