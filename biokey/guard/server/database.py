@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -30,16 +30,20 @@ DAY = 24 * 3600.0
 POOL_SIZE = 8  # Connections. The application handles no more requests than this at once.
 SCHEMA_LOCK = int.from_bytes(b"biokey")  # PostgreSQL names its advisory locks by number.
 
-# A try must outlast a power cut before it is answered, and a deleted record must be gone.
+# What is deleted must be gone from the file.
 _SETTINGS = {
     "sqlite": [
         "PRAGMA busy_timeout = 10000",
         "PRAGMA journal_mode = WAL",
-        "PRAGMA synchronous = FULL",
         "PRAGMA fullfsync = ON",
         "PRAGMA secure_delete = ON",
     ],
-    "postgresql": ["SET synchronous_commit = on"],
+    "postgresql": [],
+}
+# Whether a commit waits for the disk. Either way it is whole, in order, and outlasts a kill.
+_SYNCING = {
+    "sqlite": {True: "PRAGMA synchronous = FULL", False: "PRAGMA synchronous = NORMAL"},
+    "postgresql": {True: "SET synchronous_commit = on", False: "SET synchronous_commit = off"},
 }
 
 _schema = sql.MetaData()
@@ -96,8 +100,8 @@ class Database:
     """A guard's database, by URL: `sqlite:///PATH` or `postgresql://USER@HOST/NAME`."""
 
     def __init__(self, url: str | sql.URL) -> None:
-        self._engine = _engine(url)
-        self._is_sqlite = self._engine.name == "sqlite"
+        self._engines = {synced: _engine(url, synced) for synced in (True, False)}
+        self._is_sqlite = self._engines[True].name == "sqlite"
         # SQLite has one writer at a time, and would have the others sleep and poll.
         self._writer: AbstractContextManager[object] = (
             threading.Lock() if self._is_sqlite else nullcontext()
@@ -115,7 +119,8 @@ class Database:
         return cls(sql.URL.create("sqlite", database=path))
 
     def close(self) -> None:
-        self._engine.dispose()
+        for engine in self._engines.values():
+            engine.dispose()
 
     def check(self) -> None:
         """Raise `GuardError` unless the database answers."""
@@ -196,11 +201,14 @@ class Database:
             _write_records(connection, replace(account, records={}), account)
         return account
 
-    def save(self, old: Account, new: Account) -> Account:
-        """Replace `old` durably, under a new challenge. Raises `Conflict` if it is out of date."""
+    def save(self, old: Account, new: Account, *, synced: bool = True) -> Account:
+        """Replace `old`, under a new challenge. Raises `Conflict` if it is out of date.
+
+        Unless it is `synced`, a power cut can undo this, until the next write that is.
+        """
         new = replace(new, challenge=os.urandom(ID_SIZE))
         values = {"the_account": old.id, "based_on": old.challenge, **_state(new)}
-        with self._writing() as connection:
+        with self._writing(synced) as connection:
             if not connection.execute(_SWAP, values).rowcount:
                 raise Conflict
             _write_records(connection, old, new)
@@ -210,21 +218,21 @@ class Database:
         return new
 
     @contextmanager
-    def _reading(self) -> Iterator[sql.Connection]:
+    def _reading(self, synced: bool = False) -> Iterator[sql.Connection]:
         try:
-            with self._engine.connect() as connection:
+            with self._engines[synced].connect() as connection:
                 yield connection
         except SQLAlchemyError as error:
             cause = str(getattr(error, "orig", None) or type(error).__name__).partition("\n")[0]
             raise GuardError(f"the guard's database failed: {cause}") from None
 
     @contextmanager
-    def _writing(self) -> Iterator[sql.Connection]:
-        with self._writer, self._reading() as connection, connection.begin():
+    def _writing(self, synced: bool = True) -> Iterator[sql.Connection]:
+        with self._writer, self._reading(synced) as connection, connection.begin():
             yield connection
 
 
-def _engine(text: str | sql.URL) -> sql.Engine:
+def _engine(text: str | sql.URL, synced: bool) -> sql.Engine:
     try:
         url = sql.make_url(text)
     except (ArgumentError, ValueError):
@@ -235,7 +243,8 @@ def _engine(text: str | sql.URL) -> sql.Engine:
     if kind not in _SETTINGS or (kind == "sqlite" and url.database in (None, "", ":memory:")):
         raise InvalidArgument("a guard's database is sqlite:///PATH or postgresql://USER@HOST/NAME")
     if kind == "sqlite":  # SQLite would make the file readable by all, and its log likewise.
-        os.close(os.open(str(url.database), os.O_CREAT | os.O_RDONLY, 0o600))
+        with suppress(FileExistsError):  # To open and close one in use would drop SQLite's locks.
+            os.close(os.open(str(url.database), os.O_CREAT | os.O_EXCL, 0o600))
     engine = sql.create_engine(
         url, pool_size=POOL_SIZE, hide_parameters=True, pool_pre_ping=kind == "postgresql"
     )
@@ -243,7 +252,7 @@ def _engine(text: str | sql.URL) -> sql.Engine:
     @sql.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         cursor = connection.cursor()
-        for setting in _SETTINGS[kind]:
+        for setting in (*_SETTINGS[kind], _SYNCING[kind][synced]):
             cursor.execute(setting)
         cursor.close()
         connection.commit()

@@ -41,7 +41,7 @@ class Service:
         self._limits = limits
 
     def handle(self, data: bytes, admitted: Admission = lambda: None) -> Answer:
-        """The answer to a request's bytes. Whatever it changed is durable by then."""
+        """The answer to a request's bytes. Whatever it changed is committed by then."""
         try:
             request = Request.parse(data)
             while True:
@@ -125,7 +125,8 @@ class Service:
         account, misses = self._owned(request), 0
         if receipt in account.receipts:  # If not, it is a replay, or a later success cleared it.
             cleared, misses = account.after_success(receipt, self._limits)
-            account = self._database.save(account, cleared)
+            # If a power cut undoes this, the guard is only the stricter for it.
+            account = self._database.save(account, cleared, synced=False)
         return self._answer(Outcome.DONE, account, [misses.to_bytes(4)])
 
     def _add(self, request: Request, admitted: Admission) -> Answer:
@@ -155,7 +156,9 @@ class Service:
         if record is None or record.owner_key != request.signer:
             return Answer(Outcome.UNKNOWN)
         updated = record._replace(version=version, sealed=_bounded(sealed))
-        return self._saved(account, account.with_record(record_id, updated))
+        # Any version of a record opens, so this need not wait for the disk either.
+        saved = self._database.save(account, account.with_record(record_id, updated), synced=False)
+        return self._answer(Outcome.DONE, saved)
 
     def _retire(self, request: Request) -> Answer:
         (record_id,) = request.fields(ID_SIZE)

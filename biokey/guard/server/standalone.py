@@ -92,6 +92,8 @@ def serve(folder: Folder, listen: str, limits: Limits, on_ready: Callable[[str],
         timeout_graceful_shutdown=1,
     )
     config.load()
+    assert config.ssl
+    config.ssl.num_tickets = 0  # No client resumes a session.
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=config.backlog)
