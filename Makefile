@@ -5,7 +5,7 @@ OLD ?= python3.11
 NEW ?= python3.13
 BIN := $(VENV)/bin
 
-CORE := tests/extractor tests/hashing
+CORE := tests/extractor tests/hashing tests/guard/test_library.py
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
 .PHONY: help demo test core lint vectors fuzz compat bench clean

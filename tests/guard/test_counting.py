@@ -296,3 +296,19 @@ def test_a_wait_is_the_servers_to_enforce_and_it_ends(tmp_path):
         assert (early.outcome, early.fields, thief.tries_left) == (Outcome.LIMITED, [], 9)
         time.sleep(early.standing.wait)
         assert miss(thief.enrollment, thief.guard).wait == 4
+
+
+def test_a_restored_database_restores_tries_and_still_opens(tmp_path):
+    with running(tmp_path / "guard") as server:
+        guard = server.guard()
+        enrollment = enroll(guard=guard)
+        with (
+            closing(sqlite3.connect(server.data / "guard.sqlite")) as live,
+            closing(sqlite3.connect(tmp_path / "backup")) as backup,
+        ):
+            live.backup(backup)
+            learned = learn(enrollment.helper, ink(1), guard)
+            miss(learned, guard, 3)
+            backup.backup(live)
+        assert guard.standing(link_of(learned)).tries_left == 10
+        assert opens(learned, guard=guard)

@@ -9,8 +9,9 @@ import pytest
 
 import biokey
 from biokey import Guard
-from biokey.extractor.helper import open_helper, seal, unseal
-from biokey.extractor.reproduction import Attempt, guarded_matches
+from biokey.extractor.helper import seal, unseal
+from biokey.extractor.learning import learn_from
+from biokey.extractor.reproduction import Attempt, guarded_matches, match
 from biokey.ink.synthetic import SyntheticWriter
 from tests.extractor.common import SECRET, as_csv, enroll, ink, opens, reproduce, samples
 from tests.guard.common import STRANGER, learn, link_of, miss
@@ -163,6 +164,13 @@ def test_learning_moves_the_guards_grid_as_it_would_the_clients(guard):
         plain, guarded = alone.helper, blind.helper
     assert blind.match.helper.writings == alone.match.helper.writings
     assert learn(guarded, ink(1, 11), guard).repeated
+
+
+def test_two_unlocks_at_once_both_teach_it(guard):
+    helper = enroll(guard=guard).helper
+    first, second = (match(helper, ink(1, number), guard=guard, **OPEN) for number in (6, 7))
+    both = learn_from(second, onto=learn_from(first).helper).helper
+    assert all(learn(both, ink(1, number), guard).repeated for number in (6, 7))
 
 
 def test_the_kdf_takes_a_guard(guard):

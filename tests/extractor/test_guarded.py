@@ -1,0 +1,104 @@
+"""The extractor's side of a guard, without a network. tests/guard runs real ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import biokey
+from biokey.analysis.audit.guard import RecordingGuard
+from biokey.extractor import blinding, body, guarded
+from biokey.extractor.guarding import Link, Ownership, Standing
+from biokey.extractor.primitives import Malformed, framed, record
+from biokey.extractor.reproduction import Attempt, guarded_matches
+from biokey.hashing.intervals import IntervalMatrix
+from tests.extractor.common import SECRET, enroll, ink, opens, samples, with_pen
+
+
+@pytest.fixture(scope="module")
+def guard():
+    return RecordingGuard()
+
+
+@pytest.fixture(scope="module")
+def found(guard):
+    return enroll(guard=guard).match
+
+
+def test_each_version_hides_the_grid_anew_and_gives_the_same_answer(found):
+    link = found.helper.guard
+    first, second = (found.blinded(link)[0] for _ in range(2))
+    shift = first.grids[0][0].offsets - second.grids[0][0].offsets
+    assert np.median(np.abs(shift)) > 2**40
+    vectors = {0: found.vectors[0]}
+    assert len({blinding.right_answer(link, each, vectors, b"") for each in (first, second)}) == 1
+
+
+def test_only_even_widths_are_mirrored(found, guard):
+    assert found.helper.guard.mirrored
+    assert not enroll(profile="biokey1", guard=guard).match.helper.guard.mirrored
+
+
+def test_a_record_whose_parts_do_not_fit_is_refused(found):
+    good = found.blinded(found.helper.guard)[0]
+    key, sizes, rows, shared = record(good.packed(), 4)
+    lengths, offsets, parity = record(rows, 3)
+    ((matrix, _),) = good.grids
+    far = IntervalMatrix(matrix.lengths, matrix.offsets + 2**51)
+    for data in (
+        framed(key, b"\0\0\1", rows, shared),
+        framed(key[1:], sizes, rows, shared),
+        framed(key, sizes, framed(lengths[2:], offsets, parity), shared),
+        framed(key, sizes, framed(bytes(len(lengths)), offsets, parity), shared),
+        framed(key, sizes, framed(lengths, offsets[1:], parity), shared),
+        replace(good, grids=((far, parity),)).packed(),
+    ):
+        with pytest.raises(Malformed):
+            blinding.Record.parse(data)
+
+
+def test_a_question_that_does_not_fit_its_record_is_refused(found):
+    link = found.helper.guard
+    version, sealed = found.blinded(link)[1]
+    key, sample = record(blinding.question(link, {0: found.vectors[0]}, version), 2)
+    for fields in ([key], [bytes(32), sample], [key, sample[:-8]], [key, b"\1" + sample[1:]]):
+        with pytest.raises(Malformed):
+            blinding.read_question(link.record, sealed, framed(*fields))
+
+
+def test_guarded_helper_data_that_is_malformed_is_refused(found):
+    helper, link = found.helper, found.helper.guard
+    with pytest.raises(Malformed, match="out of range"):
+        Link.parse(replace(link, record=b"short").packed())
+    with pytest.raises(Malformed, match="holds a grid"):
+        body.check(helper)
+    with pytest.raises(Malformed, match="not its writings'"):
+        body.with_grids(helper, framed(b"", b""))
+    with pytest.raises(biokey.InvalidHelper, match="owner cannot be read"):
+        guarded.ownership_of(helper, link, bytes(32))
+    with pytest.raises(biokey.InvalidHelper, match="not this owner's"):
+        guarded.revealed(helper, Ownership(link, bytes(32)))
+
+
+def test_a_guard_that_fails_after_its_answer_does_not_fail_the_unlock():
+    class Failing(RecordingGuard):
+        def confirm(self, *arguments):
+            raise biokey.GuardUnreachable
+
+        update = confirm
+
+    guard = Failing()
+    learned = biokey.learn(enroll(guard=guard).helper, ink(1), device_secret=SECRET, guard=guard)
+    assert opens(learned, ink(1, 7), guard=guard)
+
+
+def test_ink_that_lacks_a_channel_costs_no_try(guard):
+    attempt = Attempt(enroll(list(map(with_pen, samples(1))), guard=guard).helper, ink(1))
+    tries = len(guard.distances)
+    with pytest.raises(biokey.InvalidInk, match="pressure"):
+        guarded_matches([attempt], device_secret=SECRET, guard=guard)
+    assert (len(guard.distances), repr(attempt)) == (tries, "<Attempt>")
+
+
+def test_a_miss_says_when_the_next_try_is():
+    assert str(Standing(1, 10, 9, 479.2).miss("no")) == "no. 1 try is left, the next in 480 s"
