@@ -86,7 +86,8 @@ class Guard(Confidential):
         self._account: bytes | None = None
         self._name = _account_name(name)
         self._pin = location.pin
-        self._connections = Connections(_current(location), headers or {}, tls, timeout)
+        reached = location if self._token else _current(location)  # An invitation is up to date.
+        self._connections = Connections(reached, headers or {}, tls, timeout)
 
     def __enter__(self) -> Self:
         return self
