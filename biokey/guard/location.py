@@ -20,9 +20,10 @@ TOKEN_SIZE = 16
 INVITATION_DAYS = 7  # Until an invitation that nobody has used expires.
 MAX_LOCATION = 1000  # Characters. Helper data stores it.
 
+# These are compiled on use: every command loads this module.
 _HOST = r"(?:[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?|\[[0-9A-Fa-f:.]+\])"
-_ADDRESS = re.compile(rf"({_HOST}):([0-9]{{1,5}})")
-_INVITATION = re.compile(
+_ADDRESS = rf"({_HOST}):([0-9]{{1,5}})"
+_INVITATION = (
     rf"(?P<location>{PINNED}://{_HOST}:[0-9]+/(?P<pin>[0-9a-f]{{64}})"
     rf"|https?://{_HOST}(?::[0-9]+)?(?:/[A-Za-z0-9._~%@:/-]*)?)"
     rf"(?:,(?P<token>[0-9a-f]{{{2 * TOKEN_SIZE}}}))?"
@@ -53,7 +54,7 @@ def parse_invitation(text: str) -> tuple[Location, bytes]:
             f"a guard's invitation or location is a string, not {type(text).__name__}"
         )
     # The text is never quoted in an error, because it may hold a token.
-    found = _INVITATION.fullmatch(text.strip()) if len(text) <= MAX_LOCATION else None
+    found = re.fullmatch(_INVITATION, text.strip()) if len(text) <= MAX_LOCATION else None
     if found is None:
         raise InvalidInvitation(
             f"this is not a guard's whole invitation: one line that starts with {PINNED}:// "
@@ -84,7 +85,7 @@ def invitation(location: str, token: bytes) -> str:
 
 
 def split_address(address: str) -> tuple[str, int]:
-    found = _ADDRESS.fullmatch(address)
+    found = re.fullmatch(_ADDRESS, address)
     if found is None or int(found[2]) >= 2**16:
         raise InvalidArgument(
             f"an address is HOST:PORT, such as guard.example:8420 or [::1]:8420, not {address!r}"
