@@ -29,6 +29,11 @@ if TYPE_CHECKING:
 SHOWN_ID = 12  # Hex digits of an account's id in a listing.
 MIN_ID = 6  # And the fewest that name one, so that a slip cannot revoke a stranger.
 
+# `biokey.extractor.blinding` has the reason.
+UNMIRRORED = """\
+A guard that records unlocks can estimate the features of a biokey1 slot. 'biokey slot reenroll'
+moves the slot to the default profile, whose features it cannot."""
+
 _DATA_HELP = "the guard's folder, with its certificate and database"
 _data_option = click.option("--data", type=options.PLACE, required=True, help=_DATA_HELP)
 _database_option = click.option(
@@ -114,6 +119,8 @@ def move(access: Access, invitation: str | None, back: bool, remove_others: bool
     limit = "Nothing limits a thief's tries now" if back else "The guard now limits a thief's tries"
     access.done(f"{limit}. No key has changed.")
     report_removed(removed)
+    if guard and any(s.profile_name == "biokey1" and not s.strict for s in access.store.slots):
+        say(UNMIRRORED)
     say("The keystore has a new device secret, so make a new backup.")
 
 

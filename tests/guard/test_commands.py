@@ -130,3 +130,11 @@ def test_without_the_extra_it_says_what_to_install():
     hide = "import sys; sys.modules['uvicorn'] = None; from biokey.cli.main import main; "
     line = "guard", "serve", "--data", "guard", "--listen", "127.0.0.1:0"
     run(sys.executable, "-c", hide + "sys.exit(main())", *line).refused(2, "'.[guard]'")
+
+
+def test_moving_a_slot_that_cannot_be_mirrored_says_so(cli, server):
+    assert cli("enroll a? --phrase-file phrase --profile biokey1").status == 0
+    assert "biokey1 slot" in cli(f"guard move {server.invitation()} --ink a1").err
+    assert not Keystore().guard_link.mirrored
+    assert cli("slot reenroll main a? --ink a1").status == 0
+    assert Keystore().guard_link.mirrored

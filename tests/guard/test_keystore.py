@@ -218,11 +218,3 @@ def test_a_paired_machine_has_its_own_tries_and_keeps_its_guard_under_a_new_root
     store = join().store
     assert (store.guard, records(sqlite_server, store)) == (sqlite_server.location, 1)
     assert key(Keystore(**places).unlock(ink(1))) == key(guarded)
-
-
-def test_a_slot_that_cannot_be_mirrored_is_named_when_it_moves(sqlite_server):
-    unlocked = create(profile="biokey1")
-    unlocked.move_to_guard(sqlite_server.invitation())
-    assert any("biokey1 slot" in notice for notice in unlocked.store.notices)
-    unlocked.reenroll("main", samples(1), **QUICK)
-    assert Keystore().guard_link.mirrored

@@ -30,6 +30,8 @@ from biokey.guard.server.app import BODY_SECONDS, create_app
 from biokey.guard.server.database import Database
 
 CERTIFICATE = "certificate.pem"  # With its private key.
+# PEM readers skip this line. By it, no command's output replaces the file.
+HEADING = b"biokey-guard certificate\n"
 SQLITE = "guard.sqlite"
 DATABASE_URL = "database.url"  # Present only if the database is elsewhere.
 MAX_FILE = 64 * 1024
@@ -148,4 +150,4 @@ def _new_certificate() -> bytes:
         .sign(key, SHA256())
     )
     private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return certificate.public_bytes(Encoding.PEM) + private
+    return HEADING + certificate.public_bytes(Encoding.PEM) + private
