@@ -39,6 +39,11 @@ def git_setup_command(access: Access, everywhere: bool, label: str) -> None:
       biokey git-setup             (this repository)
       biokey git-setup --global
     """
+    if not everywhere:
+        try:
+            git.check_repository()
+        except git.GitError as error:
+            raise BiokeyError(f"{error}. Run this in a repository, or with --global") from None
     config = git.Config(everywhere=everywhere)
     signers, address = config.signers_file(), git.committer_address()
     key = ssh.public_line(obtain_public_key(access, "ed25519", label))

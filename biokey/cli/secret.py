@@ -31,6 +31,8 @@ def derive_command(access: Access, labels: tuple[str, ...], length: int, format:
     """
     if format == "raw" and sys.stdout.isatty():
         raise InvalidArgument("raw bytes would garble the terminal: redirect the output")
+    if "" in labels:  # Most likely a shell variable that is not set. It would give another key.
+        raise InvalidArgument("a label is empty: name the key, as in 'biokey derive backups'")
     for label in labels:  # Refuse a bad label or length before anyone writes.
         Keys(bytes(32), Strength(0)).symmetric(label, length)
     with access.unlock(f"Derive the key {', '.join(map(repr, labels))}") as unlocked:

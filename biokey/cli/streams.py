@@ -33,6 +33,8 @@ _IRREPLACEABLE = {
     b"biokey-device-secret": "a device secret",
     b"biokey-helper": "helper data",
     b"biokey-profile": "a profile, which keys may depend on",
+    b"biokey-guard certificate": "a guard's certificate",
+    b"sqlite format 3": "a database, which may be a guard's",
 }
 # So many words of the BIP-39 list in a row are a phrase: a wallet's, or the recovery phrase.
 _PHRASE_LENGTHS = (12, 15, 18, 21, 24, 27)

@@ -1,8 +1,9 @@
 """`biokey train`."""
 
+from importlib import import_module
+
 import click
 
-from biokey.analysis.train import train
 from biokey.cli import options, streams
 from biokey.cli.research import Work, work_options
 from biokey.cli.terminal import say
@@ -30,6 +31,7 @@ def train_command(
     A profile is never overwritten, since keys depend on it. Use one with --profile FILE, and first
     measure it with 'biokey evaluate' and 'biokey audit' on other writers.
     """
+    train = import_module("biokey.analysis.train").train  # It needs an extra, and --help does not.
     output = output or f"{name}.profile"
     streams.check_output(output)
     with work.runner() as runner:

@@ -182,7 +182,11 @@ def _sign_by_account(
 ) -> tuple[str, str]:
     data = streams.read_input(file, MAX_MESSAGE, "a wallet's message")
     if chain == "ethereum":
-        request = load(chain, "ethereum_requests").read_request(data, kind)
+        module = load(chain, "ethereum_requests")
+        try:
+            request = module.read_request(data, kind)
+        except module.UnclearRequest as error:
+            raise InvalidArgument(f"{error}, with --as message or --as hex-message") from None
         reason, facts = f"Sign an Ethereum {request.kind}", request.facts
     else:
         data, facts = load(chain).read_request(chain, data)

@@ -8,12 +8,15 @@ import re
 from base64 import b64decode, b64encode
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any, BinaryIO
 
 import pyrage
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
 from biokey.errors import BiokeyError, InvalidArgument, NoMatch
 from biokey.integrations import age_keys, formats
@@ -25,6 +28,9 @@ MAX_STANZAS = 1000
 MAX_RECIPIENTS = 150  # So that we can read what we write: an RSA-4096 stanza has over 700 bytes.
 
 _BLOCK = 128 * 1024  # Bytes read at a time. Each system call counts in a large file.
+
+_PRIME = 2**255 - 19  # Of Curve25519's field.
+_SSH_TYPE = re.compile(r"(ssh|ecdsa|sk)-[\w@.-]{1,60}(?= )")
 
 _MAGIC = b"age-encryption.org/v1\n"
 # A stanza is a line of arguments, any number of full lines of Base64, and one shorter line.
@@ -141,10 +147,40 @@ def _recipient(text: str, number: int) -> Any:
         raise InvalidArgument(f"a recipient is text such as age1..., not {type(text).__name__}")
     kind = pyrage.ssh if text.startswith("ssh-") else pyrage.x25519
     try:
-        return kind.Recipient.from_str(text)
+        recipient = kind.Recipient.from_str(text)
     except (pyrage.RecipientError, UnicodeEncodeError):
         # The text is not shown, since it may be a private key given by mistake.
-        raise InvalidArgument(f"recipient {number} is no age1... or SSH public key") from None
+        raise InvalidArgument(f"recipient {number} {_flaw(text)}") from None
+    if not text.startswith("ssh-rsa"):
+        try:  # pyrage would panic where this fails.
+            X25519PrivateKey.generate().exchange(_curve_point(text))
+        except ValueError:
+            raise InvalidArgument(
+                f"recipient {number} is a low-order point, which is nobody's key: ask for it again"
+            ) from None
+    return recipient
+
+
+def _flaw(text: str) -> str:
+    """Why pyrage does not take a recipient."""
+    ssh_type = _SSH_TYPE.match(text)
+    if ssh_type and ssh_type[0] not in ("ssh-ed25519", "ssh-rsa"):
+        return f"is of type {ssh_type[0]}, and age takes only ssh-ed25519 and ssh-rsa: leave it out"
+    with suppress(ValueError):
+        if ssh_type and isinstance(key := load_ssh_public_key(text.encode()), RSAPublicKey):
+            return f"has {key.key_size:,} bits: biokey takes RSA keys of 2,048 to 4,096, so use age"
+    if ssh_type or text.startswith("age1"):
+        return "is mistyped or cut short, or is of a kind that needs age itself"
+    return "is no age1... or SSH public key"
+
+
+def _curve_point(text: str) -> X25519PublicKey:
+    """The X25519 key of a valid age or ssh-ed25519 recipient (RFC 7748, section 4.1)."""
+    if not text.startswith("ssh-"):
+        return X25519PublicKey.from_public_bytes(age_keys.decode(text)[1])
+    y = int.from_bytes(b64decode(text.split()[1])[-32:], "little") % 2**255
+    u = (1 + y) * pow(1 - y, -1, _PRIME) % _PRIME
+    return X25519PublicKey.from_public_bytes(u.to_bytes(32, "little"))
 
 
 def _identity(key: X25519PrivateKey | Ed25519PrivateKey) -> Any:

@@ -34,13 +34,19 @@ def plugin_identity(public: bytes, label: str) -> str:
 
 def parse_plugin_identity(text: str) -> PluginIdentity | None:
     """The key that an identity names, or None for the empty identity of `age -j biokey`."""
-    prefix, groups = bech32_decode(text)
-    data = bytes(convertbits(groups or [], 5, 8, pad=False) or [])
-    if prefix == _PLUGIN and not groups:
+    prefix, data = decode(text)
+    if prefix == _PLUGIN and not data:
         return None
     if prefix != _PLUGIN or not data.startswith(_VERSION) or len(data) < 33:
         raise InvalidArgument("the identity is damaged, or from a later release of biokey")
     return PluginIdentity(data[1:33], data[33:].decode(errors="replace"))
+
+
+def decode(text: str) -> tuple[str | None, bytes]:
+    """The prefix and the data of a recipient or an identity. A damaged one has no prefix."""
+    prefix, groups = bech32_decode(text)
+    data = convertbits(groups or [], 5, 8, pad=False)
+    return (None, b"") if data is None else (prefix, bytes(data))
 
 
 def _encode(prefix: str, data: bytes) -> str:

@@ -3,6 +3,7 @@
 It holds only the Ed25519 keys that it offers, and only for a set time. It takes no other keys.
 """
 
+import errno
 import os
 import socket
 import struct
@@ -150,7 +151,10 @@ def listen(path: str) -> Iterator[socket.socket]:
             _clear_stale_socket(path)
             listener.bind(path)
         except OSError as error:
-            raise AgentError(f"cannot listen at {path!r}: {error.strerror or error}") from None
+            cause = error.strerror or error
+            if error.errno == errno.EADDRINUSE:
+                cause = "it is in use, by an agent that runs already or by a file: name another"
+            raise AgentError(f"cannot listen at {path!r}: {cause}") from None
         try:
             os.chmod(path, 0o600)  # Before it listens, so nobody can have connected.
             listener.listen(MAX_CONNECTIONS)

@@ -10,6 +10,7 @@ from biokey.errors import BiokeyError, InvalidArgument
 # An address that an allowed signers file reads as itself, and not as a pattern, list or comment.
 _PLAIN_ADDRESS = re.compile(r'[^\s",*?!#]+')
 _NOT_SET = 1  # The exit status of `git config` for a setting that has no value.
+_FATAL = 128  # And of `git var` for a user with no name or address.
 
 
 class GitError(BiokeyError):
@@ -74,18 +75,23 @@ class Config:
             if self._everywhere:
                 raise GitError(f"each repository has its own {configured}: set them up one by one")
             return Path(_git("rev-parse", "--show-toplevel") or "", configured)
-        if self._everywhere:
-            folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
-        else:
-            folder = Path(_git("rev-parse", "--git-common-dir") or "")
+        # Not in the repository, whose settings would name the wrong place once it is moved.
+        folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
         return folder.absolute() / "allowed_signers"
+
+
+def check_repository() -> None:
+    """Raise `GitError` outside a repository."""
+    _git("rev-parse", "--git-dir")
 
 
 def committer_address() -> str:
     """The address that git puts on this user's commits."""
-    found = re.search("<(.*)>", _git("var", "GIT_COMMITTER_IDENT") or "")
+    found = re.search("<(.*)>", _git("var", "GIT_COMMITTER_IDENT", absent=_FATAL) or "")
     if not found or not _PLAIN_ADDRESS.fullmatch(found[1]):
-        raise InvalidArgument("git's user.email must be a plain address, such as me@example.org")
+        raise InvalidArgument(
+            "set git's user.name, and user.email to a plain address such as me@example.org"
+        )
     return found[1]
 
 

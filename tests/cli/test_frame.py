@@ -27,6 +27,15 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "cryptography"} & set(loaded)
 
 
+def test_help_needs_no_extra():
+    extras = "autograd eth_account keyring matplotlib sqlalchemy starlette uvicorn wallycore"
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({extras.split()}));"
+        "from biokey.cli.main import TABLE, main; sys.exit(max(main([n, '-h']) for n in TABLE))"
+    )
+    assert run(sys.executable, "-c", code).status == 0
+
+
 def test_pubkey_imports_no_numpy():
     create()
     code = "import sys; from biokey.cli.main import main; main(['pubkey']); print(*sys.modules)"
@@ -54,6 +63,7 @@ def test_every_argument_is_explained(cli):
         ("enrol", "'enroll'"),
         ("--keystore x inspect", "after the command"),
         ("derive", "LABEL"),
+        ("derive k ''", "empty"),
         ("derive k --inks a1", "'--ink'"),
         ("secret get k --outptu x", "'--output'"),
         ("slot", "biokey slot --help"),

@@ -61,6 +61,12 @@ def test_no_output_replaces_a_precious_file(cli, tmp_path, keystore, device):
     assert tree(tmp_path) == before
 
 
+def test_no_output_replaces_a_guards_files(cli):
+    assert cli("guard invite --data guard --address 127.0.0.1:1").status == 0
+    for name in ("guard.sqlite",):
+        cli(f"convert a1 -o guard/{name} --force").refused(2, "a guard's")
+
+
 def test_no_output_replaces_an_input(cli, tmp_path, monkeypatch):
     create()
     os.link("a1", "twin")

@@ -2,12 +2,15 @@ import io
 import os
 import random
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 import pexpect
 import pyrage
 import pytest
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicNumbers
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from biokey import BiokeyError
 from biokey.integrations import age, age_keys
@@ -56,6 +59,38 @@ def test_encrypting_to_others_needs_no_keystore(cli):
     mistake = cli("encrypt", "plain", "-R", "alice")
     mistake.refused(2, "recipient 1")
     assert "SECRET" not in mistake.err
+
+
+def ssh_line(public):
+    return "ssh-ed25519 " + b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + public).decode()
+
+
+def rsa_line(bits):
+    key = RSAPublicNumbers(65537, 2**bits - 1).public_key()
+    return key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (age_keys.recipient(bytes(32)), "low-order"),
+        (age_keys.recipient(b"\1" + bytes(31)), "low-order"),
+        (ssh_line(bytes(32)), "low-order"),
+        (ssh_line(b"\1" + bytes(31)), "low-order"),
+        (rsa_line(8192), "8,192 bits"),
+        (rsa_line(1024), "1,024 bits"),
+        ("ecdsa-sha2-nistp256 AAAA", "ecdsa-sha2-nistp256"),
+        ("sk-ssh-ed25519@openssh.com AAAA", "sk-ssh-ed25519"),
+        ("ssh-rsa AAAA", "cut short"),
+        (RECIPIENT[:-1], "mistyped"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_recipient_that_cannot_be_used_is_named_with_the_cause(cli, line, cause):
+    Path("keys").write_text(f"{RECIPIENT}\n{line}\n")
+    refusal = cli("encrypt", "keys", "-R", "keys")
+    refusal.refused(2, cause)
+    assert "recipient 2" in refusal.err
 
 
 def test_failures_leave_every_file_as_it_was(cli, ink, wrong_ink):

@@ -46,6 +46,13 @@ def test_commits_and_tags_are_signed_and_verified(ready):
     assert git("tag", "lightweight").status == 0
 
 
+def test_a_repository_that_was_moved_still_verifies(ready, monkeypatch):
+    git(*COMMIT, "Signed by hand")
+    os.renames(".git", "elsewhere/.git")
+    monkeypatch.chdir("elsewhere")
+    assert verdict() == "G me@example.org"
+
+
 def test_git_tells_unknown_revoked_and_altered_from_good(cli, ready):
     git(*COMMIT, "Signed by hand")
     Path("nobody").touch()
@@ -103,7 +110,7 @@ def test_a_setup_that_cannot_work_changes_nothing(cli, keys):
     cli("git-setup").refused(2, "plain address")
     assert Path(".git/config").read_text() == before
     shutil.rmtree(".git")
-    cli("git-setup").refused(2, "not a git repository")
+    cli("git-setup").refused(2, "or with --global")
     assert os.listdir() == []
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import stellar_sdk
+from base58 import b58encode
 from mnemonic import Mnemonic
 from slip10 import SLIP10
 from solders.hash import Hash
@@ -85,6 +86,10 @@ def test_a_solana_transaction(cli, ink):
     assert signed.verify_with_results() == [True]
     Path("text").write_bytes(b64encode(bytes(message)))
     cli("wallet", "sign", "--chain", "solana", "text").refused(2, "Base64")
+    serialized = Path("message").read_bytes()
+    for other in (b58encode(serialized) + b"\n", b"\1" + bytes(64) + serialized):
+        Path("other").write_bytes(other)
+        cli("wallet", "sign", "--chain", "solana", "other").refused(2, "transaction's message")
 
 
 def test_a_stellar_transaction(cli, ink):

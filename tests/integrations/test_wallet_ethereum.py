@@ -19,8 +19,7 @@ from web3.providers import BaseProvider
 
 import biokey
 from biokey import InvalidArgument
-from biokey.integrations.wallet import Wallet
-from biokey.integrations.wallet import ethereum_requests as requests
+from biokey.integrations.wallet import Wallet, ethereum_requests as requests
 from biokey.integrations.wallet.ethereum import Key, from_keyfile
 from biokey.integrations.wallet.pad_account import PadAccount
 
@@ -242,6 +241,8 @@ def test_typed_data_shows_all_that_is_signed_and_nothing_else():
         ({**PAYMENT, "from": PAYEE}, "is from"),
         ('{"to": 1, "to": 2}', "twice"),
         ("0x02f86c\n", "hex"),
+        ("02f86c" * 20, "hex"),
+        ({**PAYMENT, "gasPrice": None, "maxFeePerGas": 1, "maxPriorityFeePerGas": 2}, "above"),
         ({**ORDER, "message": ORDER["message"] | {"open": "no"}}, "Order.open"),
         ({**ORDER, "message": ORDER["message"] | {"range": [1]}}, "Order.range"),
         ({**ORDER, "message": ORDER["message"] | {"none": [1] * 2000}}, "shown whole"),

@@ -5,7 +5,7 @@ from base64 import b32encode, b64decode, b64encode
 from binascii import crc_hqx
 from contextlib import suppress
 
-from base58 import b58encode
+from base58 import b58decode, b58encode
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.hashes import SHA512
 from cryptography.hazmat.primitives.hmac import HMAC
@@ -17,6 +17,8 @@ _STELLAR_ACCOUNT = b"\x30"  # SEP-23's version byte, which makes an address star
 _HASH_BYTES = 32
 # A Solana message starts with 0x80 or with its count of signers, and holds a key and a block hash.
 _SOLANA_MESSAGE = re.compile(rb"\x80?[\x01-\x0c][\x00-\x0c][\x00-\x40].{66,}", re.S)
+_SIGNATURE_BYTES = 64
+_MAX_BASE58 = 2000  # Characters, which hold any transaction. Decoding takes quadratic time.
 
 
 def derive(chain: str, seed: bytes, path: str) -> tuple[str, Ed25519PrivateKey]:
@@ -41,8 +43,12 @@ def read_request(chain: str, data: bytes) -> tuple[bytes, Facts]:
     facts = [("Chain", CHAINS[chain].title)]
     decoded = _from_text(data)
     if chain == "solana":
-        if _SOLANA_MESSAGE.fullmatch(decoded):
-            raise InvalidArgument("this is a transaction in hex or Base64: give its bytes")
+        as_text = any(map(_SOLANA_MESSAGE.fullmatch, (decoded, _from_base58(data))))
+        if as_text or _is_whole_transaction(data):
+            raise InvalidArgument(
+                "this is a whole transaction, or is in hex, Base58 or Base64: "
+                "give the bytes of the transaction's message"
+            )
         transaction = _SOLANA_MESSAGE.fullmatch(data)
         warning = [("Warning", "A transaction, whose recipient, amount and fee cannot be decoded.")]
         return data, [*facts, *(warning if transaction else []), message_fact(data)]
@@ -53,6 +59,14 @@ def read_request(chain: str, data: bytes) -> tuple[bytes, Facts]:
     return digest, [*facts, *warning, ("Transaction hash", digest.hex())]
 
 
+def _is_whole_transaction(data: bytes) -> bool:
+    """Whether a Solana message follows its signatures, of which a missing one is all zeros."""
+    end = 1 + _SIGNATURE_BYTES * data[0] if data else 0
+    same_count = data[end:].removeprefix(b"\x80")[:1] == data[:1]
+    unsigned = bytes(_SIGNATURE_BYTES) in data[:end]
+    return same_count and unsigned and bool(_SOLANA_MESSAGE.fullmatch(data[end:]))
+
+
 def _from_text(data: bytes) -> bytes:
     """The bytes that hex or Base64 text stands for, or none."""
     with suppress(ValueError):
@@ -60,6 +74,12 @@ def _from_text(data: bytes) -> bytes:
         with suppress(ValueError):
             return bytes.fromhex(text.lower().removeprefix("0x"))
         return b64decode(text, validate=True)
+    return b""
+
+
+def _from_base58(data: bytes) -> bytes:
+    with suppress(ValueError):
+        return b58decode(data[:_MAX_BASE58])
     return b""
 
 

@@ -5,6 +5,7 @@ Each is brought to one exact form first. That form is both shown and signed, so 
 
 import json
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -43,6 +44,12 @@ _DOMAIN = {
 }
 _MAX_VALUES = 1900  # Of typed data. The pad shows 2,000 facts.
 _MAX_FIELDS = 500  # In all its types together, which are hashed again for each struct.
+# Without its 0x, only hex as long as an address is unlikely to be a word or a number.
+_HEX = re.compile("0x[0-9a-f]+|[0-9a-f]{40,}", re.I)
+
+
+class UnclearRequest(InvalidArgument):
+    """A file could be signed in two ways, and its kind was not stated."""
 
 
 class Request(NamedTuple):
@@ -62,11 +69,11 @@ def read_request(data: bytes, kind: str | None = None) -> Request:
     """What a file asks for. Unless `kind` is given, JSON is a transaction or typed data."""
     text = data.decode("utf-8-sig", errors="replace").strip()
     if kind == "hex-message":
-        return message(_bytes(text if text[:2] == "0x" else f"0x{text}", "the message"))
-    if kind is None and (re.fullmatch("0x[0-9a-fA-F]+", text) or data[:2] == b"\xff\xfe"):
-        raise InvalidArgument(
-            "hex or UTF-16 text may be meant as a message or as the bytes that it stands for: "
-            "state its kind. A transaction is given as JSON in UTF-8"
+        return message(_bytes(f"0x{text.lower().removeprefix('0x')}", "the message"))
+    if kind is None and (_HEX.fullmatch(text) or data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))):
+        raise UnclearRequest(
+            "a transaction is given as JSON in UTF-8, and hex or UTF-16 may be meant as text or "
+            "as the bytes that it stands for: state its kind"
         )
     if kind == "message" or (kind is None and not text.startswith("{")):
         return message(data)
@@ -170,6 +177,8 @@ def _exact_transaction(given: Mapping[str, Any]) -> dict[str, Any]:
         raise InvalidArgument(
             f"a transaction of type {kind} has no field {next(iter(fields))!r:.40}"
         )
+    if kind == 2 and tx["maxPriorityFeePerGas"] > tx["maxFeePerGas"]:
+        raise InvalidArgument("no node takes a maxPriorityFeePerGas above maxFeePerGas")
     if not tx["chainId"] or not ("to" in tx or tx["data"]):
         raise InvalidArgument("the transaction needs a chainId above 0, and a recipient or code")
     return tx
