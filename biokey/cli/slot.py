@@ -35,6 +35,7 @@ def slot_command() -> None:
 @keystore_options
 def list_slots(access: Access) -> None:
     """Print the slots, without handwriting."""
+    access.store.require_proof()
     for slot in access.store.slots:
         streams.echo(f"{slot.name}\t{describe(slot)}")
 
@@ -105,6 +106,7 @@ def learning_command(access: Access, setting: str | None) -> None:
     keeps opening as your hand changes. --no-learn and BIOKEY_LEARN=off skip that for one command.
     """
     if setting is None:
+        access.store.require_proof()
         streams.echo("on" if access.store.learns else "off")
         return
     access.learn = False

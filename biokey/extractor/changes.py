@@ -182,7 +182,8 @@ def _with_every_writing(found: Match) -> Match:
     for i, writing in enumerate(helper.writings):
         if found.notes.hands[i].center:
             continue
-        if i not in features:
+        # A lone sample is given as every writing, and is only the one that it has proved to be.
+        if i not in features or any(found.samples[i] is found.samples[j] for j in found.proved):
             raise InvalidArgument(
                 f"this needs a sample of the writing {writing.name!r} too, "
                 "which has not matched since release 1 enrolled it"

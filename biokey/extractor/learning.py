@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from biokey.arrays import Ints
-from biokey.errors import GuardError
+from biokey.errors import GuardError, InvalidArgument
 from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import Context
 from biokey.extractor.lock import read_notes
@@ -60,6 +60,8 @@ def learn(
 
 def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
     """Learn from a match, without Argon2id. `onto` is what another unlock has stored since."""
+    if not isinstance(found, Match):
+        raise InvalidArgument(f"learn_from takes what match returns, not {type(found).__name__}")
     if onto is not None:
         found = found.rebased(onto)
     seen = found.notes.seen

@@ -33,7 +33,7 @@ def new_passphrase_bytes(passphrase: str | None, bits: float) -> bytes:
     encoded = passphrase_bytes(passphrase)
     if not isinstance(bits, int | float) or not bits >= 0:
         raise InvalidArgument("the passphrase's strength is a number of bits, 0 or more")
-    if bits and bits > (most := _most_bits(encoded)):
+    if bits and bits > (most := most_bits(encoded)):
         raise InvalidArgument(
             f"this passphrase cannot hold {bits:g} bits: its length, its kinds of character and "
             f"its repeats allow at most {most}. State the strength of how it was chosen at random"
@@ -41,7 +41,7 @@ def new_passphrase_bytes(passphrase: str | None, bits: float) -> bytes:
     return encoded
 
 
-def _most_bits(passphrase: bytes) -> int:
+def most_bits(passphrase: bytes) -> int:
     """A ceiling, and no estimate: a famous quotation passes, and is worth nothing."""
     alphabet = sum(size for pattern, size in _ALPHABETS if re.search(pattern, passphrase))
     text, start, bits = _RUNS + passphrase, len(_RUNS), 0.0

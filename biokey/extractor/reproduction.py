@@ -22,9 +22,9 @@ from biokey.extractor.guarding import Guardian, Ownership, Success
 from biokey.extractor.helper import Context, open_helper
 from biokey.extractor.keys import Keys
 from biokey.extractor.lock import read_notes, try_answer, try_unlock
-from biokey.extractor.notes import FORMAT1_SAMPLES, Notes
+from biokey.extractor.notes import FORMAT1_SAMPLES, TENTHS, Notes
 from biokey.extractor.opened import Match, Sample, hand_of, matrix_of
-from biokey.extractor.passphrase import passphrase_bytes
+from biokey.extractor.passphrase import most_bits, passphrase_bytes
 from biokey.extractor.primitives import clean_name
 from biokey.hashing import joint
 from biokey.hashing.profile import Profile
@@ -78,6 +78,8 @@ def match(
     features = {i: sample.features for i, sample in unopened.samples.items()}
     key, vectors = search(unopened.helper, unopened.profile, features, unopened.passphrase)
     notes = read_notes(unopened.helper, key)
+    if unopened.helper.version == 1 and notes.passphrase > TENTHS * most_bits(unopened.passphrase):
+        notes = replace(notes, passphrase=0)  # Release 1 allowed far more for a passphrase.
     return noted(replace(unopened, key=key, notes=notes, proved=tuple(sorted(vectors))), vectors)
 
 

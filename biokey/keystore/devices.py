@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Protocol, TypeAlias, runtime_checkable
 
@@ -297,6 +297,26 @@ class MachineStore(SharedStore):
                 ) from None
             raise
 
+    def records_for(self, names: Sequence[str]) -> list[DeviceRecord]:
+        records = super().records_for(names)
+        # A pin of release 1 names only the root. If that has one secret here, it is the one meant.
+        for root_id in {p.root_id for name in names for p in self.pins([name]) if not p.device_id}:
+            own = [record for record in self._every_record() if record.root_id == root_id]
+            records += own if len(own) == 1 else []
+        return records
+
+    def _every_record(self) -> Iterator[DeviceRecord]:
+        names = [name.removeprefix("secret-") for name in self._names()]
+        with suppress(KeychainUnavailable):
+            names += keychain.names()
+        for device_id in {name for name in names if re.fullmatch("[0-9a-f]{32}", name)}:
+            with suppress(WrongDeviceSecret):
+                if record := self.get(b"", bytes.fromhex(device_id)):
+                    yield record
+
+    def _names(self) -> list[str]:
+        return os.listdir(self._folder) if os.path.isdir(self._folder) else []
+
     def siblings(self, own: DeviceRecord) -> list[DeviceRecord]:
         records = []
         for device_id in {pin.device_id for pin in self._pins_of(own.root_id)} - {own.id}:
@@ -306,8 +326,7 @@ class MachineStore(SharedStore):
 
     def _pins_of(self, root_id: bytes) -> list[Header]:
         """Every path's pin of format 2 for this root."""
-        names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
-        found = (self._read_pin(name) for name in names if name.startswith("pin-"))
+        found = (self._read_pin(name) for name in self._names() if name.startswith("pin-"))
         pins = (pin for data in found if data for pin in _decode_pins(data))
         return [pin for pin in pins if pin.root_id == root_id and pin.device_id]
 
@@ -398,7 +417,7 @@ def resolve(device_secret: DeviceSecret) -> Devices:
         return device_secret
     if isinstance(device_secret, bytes | bytearray):
         return GivenSecret(device_secret)
-    if isinstance(device_secret, str) and re.fullmatch("[0-9a-fA-F]{64}", device_secret):
+    if isinstance(device_secret, str) and re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", device_secret):
         # Taken as a path, it would put the secret into a file's name and into messages.
         raise InvalidArgument(
             "the device secret looks like hex: give its 32 bytes, or the path of its file"

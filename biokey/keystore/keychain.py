@@ -29,6 +29,10 @@ class _SecretService:
         found = self._library.search_items(self._connection, attributes)
         return [_unlocked(item) for item in found]
 
+    def names(self, service: str) -> list[str]:
+        found = self._library.search_items(self._connection, {"service": service})
+        return [item.get_attributes().get("username", "") for item in found]
+
     def get_password(self, service: str, name: str) -> str | None:
         return next((item.get_secret().decode() for item in self._items(service, name)), None)
 
@@ -79,6 +83,12 @@ def get(name: str) -> bytes | None:
     with _keychain() as keychain:
         text: str | None = keychain.get_password(SERVICE, name)
     return None if text is None else text.encode()
+
+
+def names() -> list[str]:
+    """Every entry's name. Only the Secret Service can list them."""
+    with _keychain() as keychain:
+        return keychain.names(SERVICE) if isinstance(keychain, _SecretService) else []
 
 
 def put(name: str, data: bytes) -> None:

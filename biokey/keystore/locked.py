@@ -13,6 +13,7 @@ from biokey.extractor.stretch import Stretch
 from biokey.keystore.changes import links_of
 from biokey.keystore.contents import MAX_SLOTS, Index, Slot
 from biokey.keystore.devices import DeviceSecret
+from biokey.keystore.errors import UnexpectedKeystore
 from biokey.keystore.format import DEFAULT_LABEL, reading
 from biokey.keystore.repository import Repository
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 class SlotInfo(NamedTuple):
     """A slot opens to any `require` of its `writings`.
 
-    A new passphrase or root takes `rewrite_needs` of them, which is all for a slot of release 1.
+    A new passphrase or root takes `rewrite_needs` of them: all, if release 1 wrote its wraps.
     """
 
     name: str
@@ -105,6 +106,11 @@ class LockedKeystore(Confidential):
         """The client for that guard: the one that the keystore was given, or else a plain one."""
         if (location := self.guard) is None:
             return None
+        if not self.proven:  # A planted file could name its maker's guard, which is sent the ink.
+            raise UnexpectedKeystore(
+                "the keystore names a guard, and has not shown that it is yours: a guarded "
+                "keystore is known by its own fingerprint alone, and not by one of release 1"
+            )
         if self._guard is None or self._guard.location != location:
             self._guard = keystore.guarding.client(location)
         return self._guard
@@ -177,7 +183,7 @@ class LockedKeystore(Confidential):
             channels=helper.channels,
             stretch=helper.stretch,
             guarded=bool(helper.guard),
-            rewrite_needs=len(helper.writings) if helper.version == 1 else helper.require,
+            rewrite_needs=len(helper.writings) if helper.wrap_label else helper.require,
         )
 
     def check_new_slot(self, name: str) -> str:

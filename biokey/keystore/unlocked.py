@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, ItemsView, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from biokey import keystore
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.extractor.keys import Keys
-from biokey.extractor.passphrase import new_passphrase_bytes
 from biokey.extractor.primitives import KEY_SIZE, Confidential, clean_name
 from biokey.extractor.strength import Settings, Strength
 from biokey.keystore import changes, contents, format, pairing, phrase
@@ -23,6 +22,8 @@ from biokey.keystore.repository import Announce, Repository
 
 if TYPE_CHECKING:
     from biokey.guard.client import Guard
+
+T = TypeVar("T")
 
 
 class Unlocked(Confidential):
@@ -169,7 +170,7 @@ class Unlocked(Confidential):
 
     def put_secrets(self, values: Mapping[str, bytes], *, replace: bool = False) -> None:
         """Store many secrets in one write: all of them, or none."""
-        new = {clean_name(n, "secret's name"): _value(v, "a secret") for n, v in values.items()}
+        new = {clean_name(n, "secret's name"): _value(v, "a secret") for n, v in _items(values)}
         self._update(lambda state: changes.put_secrets(state, new, overwrite=replace))
 
     def delete_secret(self, name: str) -> None:
@@ -199,7 +200,7 @@ class Unlocked(Confidential):
         """Let the locked keystore show these, signed by the root. None deletes an entry."""
         new = {
             clean_name(name, "record's name"): None if value is None else _value(value, "a record")
-            for name, value in values.items()
+            for name, value in _items(values)
         }
         self._update(lambda state: changes.record_public_data(state, new))
 
@@ -348,11 +349,9 @@ class Unlocked(Confidential):
 
     @property
     def _passphrase_bits(self) -> float:
-        stated = contents.weakest(self._state.ledger.claims).passphrase_bits
-        with suppress(InvalidArgument):
-            new_passphrase_bytes(self._passphrase, stated)
-            return stated
-        return 0.0  # Release 1 accepted more than the passphrase can hold.
+        # The ledger may hold release 1's claim still. An opened slot's has been corrected.
+        opened = [pending.strength for pending in self._opened.values()]
+        return contents.weakest([*self._state.ledger.claims, *opened]).passphrase_bits
 
     def _enroll(
         self,
@@ -447,6 +446,12 @@ class Unlocked(Confidential):
 def _identities(state: State) -> dict[str, bytes]:
     """What tells these slots from any others. Learning does not change it."""
     return {slot.name: slot.wrapped_root for slot in state.index.slots}
+
+
+def _items(values: Mapping[str, T]) -> ItemsView[str, T]:
+    if not isinstance(values, Mapping):
+        raise InvalidArgument(f"give a dict of names and bytes, not {type(values).__name__}")
+    return values.items()
 
 
 def _value(value: bytes, what: str) -> bytes:

@@ -35,15 +35,17 @@ CASES = {
     "zeros": ("a", "00" * 32, {}),
     "paper": ("a", SECRET.hex(), {"profile": "vielhauer2004", "min_bits": 0}),
     "both": ("ab", SECRET.hex(), {}),
+    "one of two": ("ab", SECRET.hex(), {"require": 1}),
     "two of three": ("abc", SECRET.hex(), {"require": 2}),
 }
+BOASTFUL = {"boast": ("a", SECRET.hex(), {"passphrase": "passwordpassword", "passphrase_bits": 80})}
 
 
 @pytest.fixture(scope="module")
 def old(release1):
     """For each case: its helper data, its key, and what release 1 claimed."""
     inks = {name: [as_csv(sample) for sample in samples(n)] for name, n in WRITERS.items()}
-    made = json.loads(release1("-c", ENROLL, input=json.dumps([inks, CASES])))
+    made = json.loads(release1("-c", ENROLL, input=json.dumps([inks, CASES | BOASTFUL])))
     return {case: (bytes.fromhex(h), bytes.fromhex(k), bits) for case, (h, k, bits) in made.items()}
 
 
@@ -97,6 +99,23 @@ def test_a_writing_that_has_not_matched_yet_still_opens_and_is_needed_once(old):
     for names in ("ab", "ac", "bc"):
         keys = biokey.reproduce(new, own(names, 8), device_secret=SECRET, passphrase="new")
         assert keys.symmetric("test") == key
+
+
+def test_a_lone_sample_that_matched_is_not_blamed_for_another_writing(old):
+    with pytest.raises(InvalidArgument, match="'b' too"):
+        biokey.change_passphrase(
+            old["one of two"][0], ink(1, 6), device_secret=SECRET, new_passphrase="new"
+        )
+
+
+def test_a_strength_that_its_passphrase_cannot_hold_is_dropped(old):
+    helper = old["boast"][0]
+    for number in (6, 7):
+        made = biokey.learn(
+            helper, own("a", number), device_secret=SECRET, passphrase="passwordpassword"
+        )
+        assert made.strength.passphrase_bits == 0
+        helper = made.helper
 
 
 def test_two_first_unlocks_at_once_both_count(old):

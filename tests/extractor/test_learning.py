@@ -105,6 +105,8 @@ def test_two_unlocks_at_once_both_count():
     assert learning.learn_from(first, onto=both.helper).helper == both.helper
     with pytest.raises(InvalidHelper, match="anew"):
         learning.learn_from(first, onto=enroll().helper)
+    with pytest.raises(biokey.InvalidArgument, match="what match returns"):
+        learning.learn_from(made)
 
 
 def test_the_mean_and_the_sketches_are_not_readable_without_the_key():

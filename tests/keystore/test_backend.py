@@ -143,6 +143,7 @@ def test_a_secret_that_could_not_be_deleted_counts_until_it_is(kms):
         ({"path": b"keystore"}, "name, load and swap"),
         ({"device_secret": 7}, "get, put and delete"),
         ({"device_secret": "ab" * 32}, "looks like hex"),
+        ({"device_secret": "ab" * 32 + "\n"}, "looks like hex"),
         ({"device_secret": b"short"}, "32 random bytes"),
         ({"device_secret": bytes(32)}, "all zeros"),
     ],
@@ -151,3 +152,10 @@ def test_a_wrong_type_says_what_was_wanted(tmp_path, options, wanted):
     with pytest.raises(InvalidArgument, match=wanted):
         create(**options)
     assert not list(tmp_path.iterdir())
+
+
+def test_many_values_come_as_a_mapping():
+    unlocked = create()
+    for method in (unlocked.put_secrets, unlocked.record_public_data):
+        with pytest.raises(InvalidArgument, match="a dict of names and bytes"):
+            method([("name", b"value")])

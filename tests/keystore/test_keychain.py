@@ -131,3 +131,15 @@ def test_release_1s_secret_stays_in_the_keychain_through_the_migration(
     assert ("secret-1:" in old, "secret-2:" in new) == (True, True)
     assert old.split(":")[1:3] == new.split(":")[1:3]
     assert not stored_secrets(tmp_path)
+
+
+def test_a_recovery_finds_the_secret_that_release_1_kept_there(cli, machine, release1, tmp_path):
+    need("dbus-run-session", "gnome-keyring-daemon", "secret-tool")
+    source = release1("-c", "import os; print(os.environ['PYTHONPATH'])").strip()
+    script = f"""
+        (export PYTHONPATH={shlex.quote(source)}; biokey enroll a? --phrase-file phrase >&2)
+        {STORED}; rm "$BIOKEY_KEYSTORE"
+        biokey recover b? --no-passphrase < phrase >&2; {STORED}
+    """
+    old, new = in_session(script, tmp_path).text.splitlines()
+    assert ("secret-1:" in old, "secret-2:" in new) == (True, True)

@@ -19,7 +19,8 @@ import json, sys, biokey
 def samples(letter): return [biokey.read_ink(f"{letter}{n}") for n in range(1, 7)]
 quick = {"stretch": biokey.Stretch.TESTING, "min_bits": 0}
 secret = b"s" * 32 if "bytes" in sys.argv else None
-made = biokey.Keystore.create(samples("a"), device_secret=secret, passphrase="old", **quick)
+stated = {"passphrase": "old", "passphrase_bits": 24 * ("boast" in sys.argv)}
+made = biokey.Keystore.create(samples("a"), device_secret=secret, **stated, **quick)
 made.add_slot("pair", {"b": samples("b"), "c": samples("c")}, require=1, **quick)
 made.put_secret("seed", b"kept")
 made.record_public_key("ed25519", "git", made.keys.ed25519("git").public_key().public_bytes_raw())
@@ -105,6 +106,14 @@ def test_claims_count_for_nothing_until_their_slot_has_opened(make):
     assert unlock().keys.strength.handwriting_bits > 0
 
 
+def test_a_strength_that_the_passphrase_cannot_hold_is_dropped(make):
+    make("boast")
+    unlocked = unlock()
+    assert unlocked.keys.strength.passphrase_bits == 0
+    unlocked.add_slot("new", samples(4), **QUICK)
+    assert unlocked.slot_strengths["new"].passphrase_bits == 0
+
+
 def test_an_old_fingerprint_is_proved_by_an_unlock_alone(make):
     old = make()
     for _ in ("format 1", "format 2"):
@@ -170,6 +179,7 @@ def test_every_slot_is_rewritten_and_reenrolled(make):
     assert [slot.rewrite_needs for slot in Keystore().slots] == [1, 2]
     with pytest.raises(InvalidArgument, match="'c' too"):
         Keystore().unlock_slots([ink(1), ("b", ink(2))], passphrase="old").change_passphrase("")
+    assert [slot.rewrite_needs for slot in Keystore().slots] == [1, 2]  # So the pad asks for 'c'.
     unlocked = Keystore().unlock_slots([ink(1), ("b", ink(2)), ("c", ink(3))], passphrase="old")
     unlocked.change_passphrase("")
     unlocked.reenroll("main", samples(1))
@@ -209,3 +219,12 @@ def test_a_full_keystore_migrates_rotates_and_recovers(make, keystore, size):
         old["key"]
     ]
     recovered.put_secret("seed", b"less", replace=True)
+
+
+@either_place
+def test_a_recovery_by_the_phrase_alone_deletes_its_secret(make, keystore):
+    old = make()
+    keystore.rename("moved")
+    Keystore.recover(old["phrase"], samples(2), **QUICK)
+    with pytest.raises(WrongDeviceSecret):
+        Keystore("moved")

@@ -12,6 +12,7 @@ from biokey.keystore.device_record import DeviceRecord
 from tests.keystore.helpers import QUICK, create, ink, key, samples, stored_secrets
 
 PLANTED = b"p" * 32
+LOCKED_READS = ("pubkey", "verify a1", "encrypt a1 -o -", "inspect", "slot list", "learning")
 
 
 def plant(how, keystore, device):
@@ -52,7 +53,7 @@ def test_no_command_trusts_a_planted_index(cli, keystore, device, tmp_path, how)
     if how != "format 2":  # The forgery is a good one: it passes where nothing is expected.
         assert cli("verify a1").status == 0
     for fingerprint in (owner.fingerprint, root_id):
-        for command in ("pubkey", "verify a1", "encrypt a1 -o -", "inspect", "derive k --ink c1"):
+        for command in (*LOCKED_READS, "derive k --ink c1"):
             result = cli(f"{command} --fingerprint {fingerprint}")
             assert (result.status, result.out) == (2, b""), command
 
