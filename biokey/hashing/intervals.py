@@ -45,6 +45,10 @@ class IntervalMatrix:
         """The middle of the intervals that a hash vector names."""
         return self.offsets + vector * self.lengths + (self.lengths - 1) / 2
 
+    def middles(self, vector: Ints) -> Ints:
+        """The whole numbers that `around` would center those intervals on."""
+        return self.offsets + vector * self.lengths + self.lengths // 2
+
     def centrality(self, features: Ints) -> Floats:
         """For each row, how near its intervals' middles it falls: 1 on them, about 0 by chance."""
         phases = (features - self.centers(self.hash(features))) / self.lengths

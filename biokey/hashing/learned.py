@@ -19,9 +19,16 @@ UNIT = 64  # Integer steps in a usual writer's standard deviation.
 ROWS = 32  # Of weights, widened to doubles at a time, so that they stay in the cache.
 LIMIT = 2**20  # No real feature comes near this.
 VARIANCES = 0.1, 1.6  # Bounds on a writer's own. Wider intervals would begin to admit strangers.
-# The most samples that a center stands for. A hand drifts more between days than within one, so
-# a short memory serves better than the mean of all samples, and follows a hand through the years.
-MEMORY = 3
+
+# Each move of a grid tells a little to someone who keeps old copies, and a few hundred would give
+# the writing away. So a grid follows every sample only until this many stand behind it. It learns
+# quickly then, since a hand drifts more between days than within one.
+YOUNG, SHORT_MEMORY = 20, 3
+# After that the center is the mean of up to this many samples, which is steady, and stays hidden.
+LONG_MEMORY = 32
+# The grid moves again only when the hand has really changed: when the center has left the middle
+# of its intervals by this root mean square, or nears the edge of one. Both are in interval lengths.
+DRIFT, EDGE = 0.09, 0.4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,8 +170,16 @@ class CenteredIntervals:
         # The features' lowest bits are coin tosses, and are lost when the step is rounded.
         chance = (2 * (features & 1) - 1).sum() / np.sqrt(len(features))
         along = radius - distance + chance * np.sqrt(np.mean(across**2))
-        moved: Floats = center + (across + along * outward) / (min(count, MEMORY) + 1)
+        memory = min(max(count - YOUNG, 0) + SHORT_MEMORY, LONG_MEMORY)
+        moved: Floats = center + (across + along * outward) / (memory + 1)
         return np.rint(moved).astype(np.int64)
+
+    def shift(self, matrix: IntervalMatrix, vector: Ints, center: Ints, count: int) -> Ints:
+        """All the way to the center, if the grid is young or the hand has changed."""
+        gap = center - matrix.middles(vector)
+        shares = gap / matrix.lengths
+        changed = np.sqrt(np.mean(shares**2)) > DRIFT or np.abs(shares).max() > EDGE
+        return gap if count < YOUNG or changed else 0 * gap
 
 
 class EvenIntervals(CenteredIntervals):

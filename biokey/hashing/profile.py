@@ -46,6 +46,9 @@ class IntervalRule(Protocol):
         `radius` is `radius_of` the center as it was enrolled.
         """
 
+    def shift(self, matrix: IntervalMatrix, vector: Ints, center: Ints, count: int) -> Ints:
+        """What to add to the offsets once `follow` has given this center, for the same `count`."""
+
 
 class Code(Protocol):
     """Error correction for one hash vector."""

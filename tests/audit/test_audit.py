@@ -19,7 +19,8 @@ from biokey.analysis.parallel import SERIAL
 from biokey.analysis.variations import from_picture, varied
 from biokey.cli.main import main
 from biokey.hashing.assessment import LEARNING_LOSS
-from biokey.hashing.intervals import IntervalMatrix, radius_of
+from biokey.hashing.intervals import IntervalMatrix
+from biokey.hashing.learned import CenteredIntervals
 from tests.audit.conftest import synthetic_corpus
 
 
@@ -135,28 +136,30 @@ def test_the_dictionary_opens_a_star_and_not_a_signature(corpus):
     assert signed["writings"][0]["dictionary"] is None
 
 
-def test_past_copies_give_away_a_plain_running_mean_and_not_the_real_rule():
-    profile, rng = biokey.load_profile(), np.random.default_rng(0)
-    size, rule = len(profile.features.names), profile.intervals
+class PlainMean(CenteredIntervals):
+    def follow(self, center, count, features, radius):
+        return center + np.rint((features - center) / (count + 1)).astype(int)
 
-    def plain(center, count, row, radius):
-        return center + np.rint((row - center) / (count + 1)).astype(int)
 
-    def trail(follow):
-        rows = rng.normal(0, 180, size) + rng.normal(0, 64, (46, size))
+class AlwaysMoving(CenteredIntervals):
+    def shift(self, matrix, vector, center, count):
+        return center - matrix.middles(vector)
+
+
+@pytest.mark.parametrize("kind", [PlainMean, AlwaysMoving, CenteredIntervals])
+def test_past_copies_give_away_simpler_learning_rules_and_not_the_real_one(kind):
+    rng, size, rule = np.random.default_rng(0), 160, kind(scale=5.0, power=0, strict=1)
+
+    def trail():
+        # Like leveled features: on a sphere, and varying far more in some directions than others.
+        rows = rng.normal(0, 180, size) + rng.normal(0, np.geomspace(8, 160, size), (600, size))
         rows = np.rint(2300 * rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(int)
-        centers = [np.rint(rows[:6].mean(axis=0)).astype(int)]
-        for count, row in enumerate(rows[6:], 6):
-            centers.append(follow(centers[-1], count, row, radius_of(centers[0])))
-        return np.array(centers)
+        return dossier.trail_of(rule, rows[:6], rows[6:])
 
-    def loss(follow):
-        own, *known = (trail(follow) for _ in range(12))
-        matrix = IntervalMatrix.around(own[0], np.full(size, 201))
-        target = target_of(matrix, matrix.hash(own[0]))
-        guide = Guide(Gaussian(np.zeros(size), 175**2 * np.eye(size)))
-        strangers = np.array([each[0] for each in known])
-        return target.guess([guide]).bits - history.cost(target, guide, own, known, strangers)
-
-    assert loss(plain) > 30
-    assert loss(rule.follow) < LEARNING_LOSS
+    own, *known = (trail() for _ in range(8))
+    matrix = IntervalMatrix.around(own[0], np.full(size, 201))
+    target = target_of(matrix, matrix.hash(own[0]))
+    guide = Guide(Gaussian(np.zeros(size), 175**2 * np.eye(size)))
+    strangers = np.array([each[0] for each in known])
+    loss = target.guess([guide]).bits - history.cost(target, guide, own, known, strangers)
+    assert loss < LEARNING_LOSS if kind is CenteredIntervals else loss > 15

@@ -166,8 +166,8 @@ class _Siege:
         best = min(self.guesses.values(), key=lambda guess: guess.bits)
         costs["real_search"] = self._search(best, self.setting.limit)
         self._pair(best)
-        known = [other.trail for other in crowd.others if len(other.trail)]
-        if known and np.ptp(dossier.trail, axis=0).any():
+        known = [other.trail for other in crowd.others if len(other.trail) > 1]
+        if known and len(dossier.trail) > 1:
             inks = np.vstack([crowd.real, crowd.made, self.setting.dictionary])
             costs["every_copy"] = history.cost(target, best.guide, dossier.trail, known, inks)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from biokey.analysis.parallel import Runner
 from biokey.analysis.variations import flipped, from_picture, spliced, varied
 from biokey.arrays import Ints
 from biokey.hashing.intervals import radius_of
-from biokey.hashing.profile import Profile
+from biokey.hashing.profile import IntervalRule, Profile
 
 MADE = 1200  # Inks of each of the three made sorts, over the whole corpus.
 PICTURES = 8  # Of each writing.
@@ -32,7 +33,7 @@ class Dossier(NamedTuple):
     varied: Ints
     flipped: Ints
     spliced: Ints
-    trail: Ints  # The center at enrollment, and after each unlock that it learned from.
+    trail: Ints  # The grid's center at enrollment, and after each move.
     partners: list[str]  # Who wrote the second part of each row of `spliced`.
 
     def spliced_without(self, writer: str) -> Ints:
@@ -92,8 +93,18 @@ def _trail(
     enrolled, tried = protocol.split(writing)
     again = np.resize(tried, UNLOCKS)[len(tried) :]
     made = extract(profile, [varied(writing.genuine[n], rng, 0.4) for n in again])
-    centers = [np.rint(genuine[enrolled].mean(axis=0)).astype(np.int64)]
-    radius = radius_of(centers[0])
-    for count, row in enumerate(np.vstack([genuine[tried][:UNLOCKS], made]), len(enrolled)):
-        centers.append(profile.intervals.follow(centers[-1], count, row, radius))
-    return np.array(centers)
+    later = np.vstack([genuine[tried][:UNLOCKS], made])
+    return trail_of(profile.intervals, genuine[enrolled], later, strict=protocol.strict)
+
+
+def trail_of(rule: IntervalRule, enrolled: Ints, later: Ints, *, strict: bool = False) -> Ints:
+    """The middle of the enrolled intervals, then again after each move that learning makes."""
+    matrix, vector = rule.fit(enrolled, strict=strict)
+    center = matrix.middles(vector)
+    trail, radius = [center], radius_of(center)
+    for count, row in enumerate(later, len(enrolled)):
+        center = rule.follow(center, count, row, radius)
+        if (shift := rule.shift(matrix, vector, center, count)).any():
+            matrix = replace(matrix, offsets=matrix.offsets + shift)
+            trail.append(matrix.middles(vector))
+    return np.array(trail)

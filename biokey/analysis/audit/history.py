@@ -21,6 +21,8 @@ REPLAYED_COPIES = 4  # Spread over the history. Neighboring copies are nearly th
 # Steps share the drift of their sitting, so they tell less than independent ones would. The
 # attacker tries each of these weights on them.
 TEMPERS = (1.0, 0.2, 0.04)
+AXES = 20  # Of the steps, among which the center is sought.
+WIDENINGS = (0.5, 2.0, 10.0)  # Along those, relative to the prior's mean variance.
 
 
 def cost(target: Target, guide: Guide, trail: Ints, known: Sequence[Ints], inks: Ints) -> float:
@@ -38,6 +40,7 @@ def cost(target: Target, guide: Guide, trail: Ints, known: Sequence[Ints], inks:
         *_informed(guide.model, trail, known),
         *_informed(shifted, trail, known),
     ]
+    models += _along_steps(guide.model, trail)
     best = min(models, key=lambda model: model.log_volume(target.center[None])[0])
     costs = [target.guess([Guide(best, guide.turns)]).bits]
     for move in moves[:: -len(moves) // REPLAYED_COPIES]:
@@ -49,17 +52,15 @@ def cost(target: Target, guide: Guide, trail: Ints, known: Sequence[Ints], inks:
 
 def _informed(prior: Gaussian, trail: Ints, known: Sequence[Ints]) -> Iterator[Gaussian]:
     """The prior, given that each step's product with the first center is what others' suggest."""
-    # Early steps are longer, since fewer samples stand behind the center.
-    usual = np.median([np.linalg.norm(np.diff(each, axis=0), axis=1) for each in known], axis=0)
-    shown = [_shown(each, usual + 1) for each in known]
-    products = np.array([steps @ each[0] for (steps, _), each in zip(shown, known, strict=True)])
-    clues = np.array([each for _, each in shown])
-    slopes = np.linalg.lstsq(np.vstack(list(clues)), products.ravel(), rcond=None)[0]
-    errors = products - clues @ slopes
-    by_writer = errors.mean(axis=1, keepdims=True)
-    noise = ((errors - by_writer).var() + 1e-6) * np.eye(len(usual)) + by_writer.var()
+    shown = [_shown(each) for each in known]
+    products = [steps @ each[0] for (steps, _), each in zip(shown, known, strict=True)]
+    clues = [each for _, each in shown]
+    slopes = np.linalg.lstsq(np.vstack(clues), np.concatenate(products), rcond=None)[0]
+    errors = [true - each @ slopes for true, each in zip(products, clues, strict=True)]
+    by_step, by_writer = np.mean([e.var() for e in errors]), np.var([e.mean() for e in errors])
 
-    steps, own = _shown(trail, usual + 1)
+    steps, own = _shown(trail)
+    noise = (by_step + 1e-6) * np.eye(len(steps)) + by_writer
     spread, surprise = steps @ prior.covariance, own @ slopes - steps @ prior.mean
     for temper in TEMPERS:
         gain = np.linalg.solve(spread @ steps.T + noise / temper, spread).T
@@ -68,8 +69,23 @@ def _informed(prior: Gaussian, trail: Ints, known: Sequence[Ints]) -> Iterator[G
         yield Gaussian(prior.mean + gain @ surprise, prior.covariance)
 
 
-def _shown(trail: Ints, usual: Floats) -> tuple[Floats, Floats]:
+def _along_steps(prior: Gaussian, trail: Ints) -> Iterator[Gaussian]:
+    """The prior, widened along the steps' axes whose variance is nearest to their mean.
+
+    Learning adds noise of that variance in the center's direction, so in a long history the
+    center becomes one of those axes.
+    """
+    steps = np.diff(trail, axis=0)
+    _, lengths, axes = np.linalg.svd(steps, full_matrices=False)
+    usual = (lengths**2).sum() / steps.shape[1]
+    nearest = axes[np.argsort(np.abs(np.log(lengths**2 / usual + 1e-9)))[:AXES]]
+    for widening in WIDENINGS:
+        added = widening * prior.covariance.diagonal().mean() * nearest.T @ nearest
+        yield Gaussian(prior.mean, prior.covariance + added)
+
+
+def _shown(trail: Ints) -> tuple[Floats, Floats]:
     """What the copies show: the steps, and the terms that tie them to the center on a sphere."""
-    steps, before = np.diff(trail, axis=0) / usual[:, None], trail[:-1] - trail[0]
+    steps, before = np.diff(trail, axis=0).astype(float), trail[:-1] - trail[0]
     terms = np.sum([steps * steps, steps * before, before * before], axis=2)
     return steps, np.column_stack([np.ones(len(steps)), *terms])

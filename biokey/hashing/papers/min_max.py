@@ -47,3 +47,6 @@ class MinMaxIntervals:
     def follow(self, center: Ints, count: int, features: Ints, radius: int) -> Ints:
         """The papers' intervals do not learn."""
         return center
+
+    def shift(self, matrix: IntervalMatrix, vector: Ints, center: Ints, count: int) -> Ints:
+        return 0 * center
