@@ -2,7 +2,8 @@
 
 Only the offsets move. The width stays, because two widths over one writing would act as a vernier,
 while a shift shows only the drift. The hash vector stays too, and with it the parity, the wraps
-and the keys. A profile's claim has paid for the drift in advance.
+and the keys. A profile's claim has paid for the drift in advance. Each move tells a little, so
+after its first samples a grid rests until the hand has really changed. The hidden mean goes on.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from biokey.errors import GuardError, InvalidArgument
 from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import Context
 from biokey.extractor.lock import read_notes
-from biokey.extractor.opened import Enrollment, Match
+from biokey.extractor.opened import Enrollment, Match, matrix_of
 from biokey.extractor.reproduction import Inks, match
 from biokey.hashing.registry import ProfileLike
 
@@ -73,8 +74,9 @@ def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
         hand = found.notes.hands[i]
         center = np.array(hand.center, np.int64)
         features = found.samples[i].features
-        moved = found.profile.intervals.follow(center, hand.count, features, hand.radius)
-        offsets = np.array(writings[i].offsets) + (moved - center)
+        rule, matrix = found.profile.intervals, matrix_of(writings[i])
+        moved = rule.follow(center, hand.count, features, hand.radius)
+        offsets = matrix.offsets + rule.shift(matrix, matrix.hash(center), moved, hand.count)
         writings[i] = replace(writings[i], offsets=tuple(offsets.tolist()))
         hands[i] = replace(hand, center=tuple(moved.tolist()), count=hand.count + 1)
 

@@ -144,5 +144,5 @@ def matrix_of(writing: Writing) -> IntervalMatrix:
 
 def hand_of(matrix: IntervalMatrix, vector: Ints, count: int, bits: float) -> Hand:
     """What the notes keep of a writing that has this hash vector, from `count` samples."""
-    center = matrix.offsets + vector * matrix.lengths + matrix.lengths // 2
+    center = matrix.middles(vector)
     return Hand(tuple(center.tolist()), count, tenths(bits), radius_of(center))

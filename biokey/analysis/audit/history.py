@@ -76,6 +76,7 @@ def _along_steps(prior: Gaussian, trail: Ints) -> Iterator[Gaussian]:
     center becomes one of those axes.
     """
     steps = np.diff(trail, axis=0)
+    steps = steps / np.linalg.norm(steps, axis=1, keepdims=True)  # Early ones are far longer.
     _, lengths, axes = np.linalg.svd(steps, full_matrices=False)
     usual = (lengths**2).sum() / steps.shape[1]
     nearest = axes[np.argsort(np.abs(np.log(lengths**2 / usual + 1e-9)))[:AXES]]
