@@ -31,7 +31,7 @@ _PLACES = {"biokey.keystore": "BIOKEY_KEYSTORE", "biokey.deviceSecret": "BIOKEY_
 def git_setup_command(access: Access, everywhere: bool, label: str) -> None:
     """Have git sign commits and tags by hand.
 
-    Each commit and annotated tag then opens the pad, which shows its subject. Your key is added
+    Each commit and tag then opens the pad, which shows its subject. Your key is added
     to git's allowed signers, so that git can verify them.
 
     \b
@@ -56,7 +56,7 @@ def git_setup_command(access: Access, everywhere: bool, label: str) -> None:
         "gpg.ssh.program": program,
         "user.signingkey": f"key::{key}",
         "commit.gpgSign": "true",
-        "tag.forceSignAnnotated": "true",
+        "tag.gpgSign": "true",  # forceSignAnnotated would leave `git tag -a` unsigned.
     }
     if not config.get("gpg.ssh.allowedSignersFile"):
         settings["gpg.ssh.allowedSignersFile"] = str(signers)
@@ -75,7 +75,7 @@ def git_setup_command(access: Access, everywhere: bool, label: str) -> None:
             terminal.say(f"Replaced {name}, which was: {before}")
         config.set(name, value)
     where = "all your repositories" if everywhere else "this repository"
-    access.done(f"git now signs commits and annotated tags by hand, in {where}.")
+    access.done(f"git now signs commits and tags by hand, in {where}.")
     terminal.say(f"It trusts your key for {address}, through {signers}.")
     terminal.say(f"For GitHub or GitLab, add this as a signing key: {key}")
 

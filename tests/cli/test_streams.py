@@ -63,7 +63,7 @@ def test_no_output_replaces_a_precious_file(cli, tmp_path, keystore, device):
 
 def test_no_output_replaces_a_guards_files(cli):
     assert cli("guard invite --data guard --address 127.0.0.1:1").status == 0
-    for name in ("guard.sqlite",):
+    for name in ("guard.sqlite", "certificate.pem"):
         cli(f"convert a1 -o guard/{name} --force").refused(2, "a guard's")
 
 

@@ -41,9 +41,9 @@ def test_commits_and_tags_are_signed_and_verified(ready):
     assert git(*COMMIT, "Signed by hand").status == 0
     assert verdict() == "G me@example.org"
     assert git("-c", "gpg.ssh.program=ssh-keygen", "verify-commit", "HEAD").status == 0
-    assert git("tag", "v1", "-m", "First release").status == 0
+    assert git("tag", "-a", "v1", "-m", "First release").status == 0
     assert 'Good "git" signature for me@example.org' in git("verify-tag", "v1").err
-    assert git("tag", "lightweight").status == 0
+    assert git("tag", "--no-sign", "lightweight").status == 0
 
 
 def test_a_repository_that_was_moved_still_verifies(ready, monkeypatch):
