@@ -12,6 +12,7 @@ from dataclasses import replace
 from types import EllipsisType
 
 from biokey.errors import InvalidArgument
+from biokey.extractor.body import Helper
 from biokey.extractor.enrollment import Samples, draft, locked
 from biokey.extractor.guarded import grids_alone
 from biokey.extractor.guarding import Guardian
@@ -102,7 +103,7 @@ def reenroll(
     """The same keys under new handwriting. `ink` opens `helper`, and `samples` are enrolled.
 
     What is not asked to change stays: the passphrase, the profile, strictness, the Argon2id cost,
-    a lone writing's name, and how many writings unlock, if their number is the same.
+    a lone writing's name, and how many writings unlock, where fewer than all did.
     """
     found = match(
         helper,
@@ -114,10 +115,7 @@ def reenroll(
         guard=guard,
     )
     old = found.helper
-    if not isinstance(samples, Mapping) and len(old.writings) == 1:
-        samples = {old.writings[0].name: samples}
-    if require is None and isinstance(samples, Mapping) and len(samples) == len(old.writings):
-        require = old.require
+    samples, require = as_before(samples, require, old)
     drafted = draft(
         samples,
         found.profile.whole if new_profile is None else load_profile(new_profile),
@@ -140,6 +138,15 @@ def reenroll(
     )
     kept = replace(drafted, key=found.key, passphrase=found.passphrase, guarded=found.guarded)
     return locked(replace(kept, notes=notes), guard=_guard_of(found))
+
+
+def as_before(samples: Samples, require: int | None, old: Helper) -> tuple[Samples, int | None]:
+    """Keep a lone writing's name, and how many writings unlock where that still means a choice."""
+    if not isinstance(samples, Mapping):
+        return ({old.writings[0].name: samples} if len(old.writings) == 1 else samples), require
+    if require is None and old.require < len(old.writings):
+        require = min(old.require, len(samples))
+    return samples, require
 
 
 def relock(

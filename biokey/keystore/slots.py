@@ -10,7 +10,8 @@ from itertools import islice, product
 from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, NoMatch
 from biokey.extractor import enrollment, renewal
 from biokey.extractor.body import Helper
-from biokey.extractor.changes import relock
+from biokey.extractor.changes import as_before, relock
+from biokey.extractor.enrollment import Samples
 from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import change_device_secret, open_helper
 from biokey.extractor.learning import corrected, learn_from
@@ -27,7 +28,7 @@ from biokey.keystore import format
 from biokey.keystore.changes import ClaimedSlot, KnownGrids
 from biokey.keystore.contents import Index, Slot
 from biokey.keystore.errors import UnusedSample
-from biokey.keystore.options import Inks, PendingSlot, Samples, SampleSource, SlotOptions
+from biokey.keystore.options import Inks, PendingSlot, SampleSource, SlotOptions
 
 MAX_SAMPLES = 80  # One for each writing of each slot.
 MAX_GROUPS = 32  # Ways to choose one slot's samples. Each may cost a failed unlock.
@@ -77,7 +78,7 @@ def enroll(
     def build(samples: Samples) -> PendingSlot:
         (profile, file), require = usual, options.get("require")
         if old:
-            samples, require = _as_before(samples, require, old)
+            samples, require = as_before(samples, require, old)
         elif choice is None:
             samples, shared = _sharing_a_grid(samples, known, profile, helper_key)
             profile, file = _storable(shared)
@@ -100,15 +101,6 @@ def enroll(
         return match(data, ink, device_secret=helper_key, passphrase=passphrase, profile=profile)
 
     return source(build, check) if callable(source) else build(source)
-
-
-def _as_before(samples: Samples, require: int | None, old: Helper) -> tuple[Samples, int | None]:
-    """Keep a lone writing's name, and how many writings unlock where that still means a choice."""
-    if not isinstance(samples, Mapping):
-        return ({old.writings[0].name: samples} if len(old.writings) == 1 else samples), require
-    if require is None and old.require < len(old.writings):
-        require = min(old.require, len(samples))
-    return samples, require
 
 
 def _sharing_a_grid(

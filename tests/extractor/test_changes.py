@@ -137,3 +137,11 @@ def test_new_handwriting_keeps_what_is_not_asked_to_change():
     asked = {"require": 3, "strict": False, "stretch": Stretch.TESTING, "new_profile": "biokey1"}
     other = biokey.reenroll(*given, device_secret=SECRET, profile=mine, **asked).match.helper
     assert (other.require, other.strict, other.stretch, other.profile_name) == (*asked.values(),)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 1), (2, 3)])
+def test_a_further_writing_keeps_how_many_unlock_unless_all_did(before, after):
+    named = {"a": samples(1), "b": samples(2)}
+    old, opening = enroll(named, require=before), {"a": ink(1), "b": ink(2)}
+    new = biokey.reenroll(old.helper, opening, named | {"c": samples(3)}, device_secret=SECRET)
+    assert new.match.helper.require == after
