@@ -62,3 +62,12 @@ def test_imports_point_down_the_layers():
 
 def test_no_import_runs_in_a_circle():
     assert set(TopologicalSorter(GRAPH).static_order()) >= GRAPH.keys()
+
+
+def test_each_promise_names_tests_that_exist():
+    table = (CHECKOUT / "SECURITY.md").read_text().split("## Promises")[1].split("##")[0]
+    rows = [re.findall(r"`(\w+/\w+\.py)`", row) for row in table.splitlines() if row[:2] == "| "]
+    assert len(rows) > 10
+    assert all(
+        row and all((CHECKOUT / "tests" / name).exists() for name in row) for row in rows[1:]
+    )
