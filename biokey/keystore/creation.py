@@ -267,15 +267,14 @@ def _count_old_secrets(
     place = repository.devices
     if origin.is_new:
         return state, []
-    known = {old.secret.device_id: old.secret for old in state.ledger.old_copies}
-    # A backup cannot tell what was written after it under the same bytes. The file in place can.
-    maybe_used = state.device.device_id in known or not (origin.backup or origin.parcel)
-    if isinstance(place, GivenSecret) and maybe_used and not origin.in_place:
+    # A backup cannot tell what was written after it, or under which bytes.
+    if isinstance(place, GivenSecret) and not (origin.in_place or origin.parcel):
         repository.notify(
             "Old copies may open under the device secret that was given, so the keystore claims "
             "0 bits until that secret is rotated."
         )
         return changes.count_copies(state, [OldCopies(state.device, NOTHING)]), []
+    known = {old.secret.device_id: old.secret for old in state.ledger.old_copies}
     root_ids = {format.root_id_of(root) for root in (origin.root, *_roots(origin))}
     with suppress(BiokeyError):  # The keychain may be out of reach: the recovery goes on.
         for record in place.records_for([*repository.storage.names, *places.usual_keystores()]):

@@ -142,15 +142,19 @@ def test_the_claim_stays_low_under_a_secret_that_the_caller_keeps(keystore):
         assert passphrase_claim(device_secret=first) == 0
 
 
-@pytest.mark.parametrize(("secret", "claim"), [(b"a" * 32, 0), (b"b" * 32, 100)])
-def test_a_backup_does_not_vouch_for_later_copies_under_the_same_bytes(keystore, secret, claim):
+@pytest.mark.parametrize("secret", [b"a" * 32, b"b" * 32])
+def test_a_backup_does_not_vouch_for_later_copies_under_the_callers_bytes(keystore, secret):
     unlocked = create(device_secret=b"a" * 32, **STRONG)
     backup = memoryview(keystore.read_bytes())  # As a database may give it.
     unlocked.change_passphrase("")
+    if secret != b"a" * 32:
+        unlocked.store.rotate_device_secret(secret)
     keystore.rename("weaker")
     options = {"backup": backup, "device_secret": secret, **STRONG, **QUICK}
     Keystore.recover(unlocked.recovery_phrase, samples(1), **options)
-    assert passphrase_claim(device_secret=secret) == claim
+    assert passphrase_claim(device_secret=secret) == 0
+    Keystore(device_secret=secret).rotate_device_secret(b"c" * 32)
+    assert passphrase_claim(device_secret=b"c" * 32) == 100
 
 
 def test_a_full_ledger_lowers_the_claim_rather_than_forget(monkeypatch):
