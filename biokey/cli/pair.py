@@ -62,7 +62,12 @@ def send(access: Access, recipient: str, output: str | None, force: bool) -> Non
         fingerprint = unlocked.fingerprint
     access.done(f"The parcel is made. This keystore's fingerprint is {fingerprint}.")
     say("On the other machine, run this, and check that it shows the same fingerprint:")
-    say("  biokey pair accept PARCEL")
+    say(f"  biokey pair accept PARCEL{' --guard INVITATION' if access.store.guard else ''}")
+    if access.store.guard:
+        say(
+            "A new machine needs its own invitation, from 'biokey guard invite'. Without one, its "
+            "thief can guess your writing without limit. A merge needs none."
+        )
 
 
 @pair_command.command("accept")

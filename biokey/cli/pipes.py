@@ -13,6 +13,8 @@ from typing import Any
 
 # The age library asks for little at a time, and each system call counts in a large file.
 BUFFER = 2**17
+# Bytes in a typed or pasted line, with its break. Linux's terminals drop the rest unannounced.
+TERMINAL_LINE = 4096
 
 
 class WholeStream(io.RawIOBase):
@@ -43,6 +45,9 @@ class WholeStream(io.RawIOBase):
             except BlockingIOError:
                 select.select([self._descriptor], [], [])
             else:
+                if len(data) >= TERMINAL_LINE and self.isatty():
+                    cause = "the terminal cuts a line as long as this: put the input in a file"
+                    raise OSError(errno.EMSGSIZE, cause, self.name)
                 # A terminal reports its end only once, and then waits for more typing.
                 self._finished = len(buffer) > 0 and not data
                 buffer[: len(data)] = data

@@ -39,6 +39,11 @@ def test_every_unlock_tells_the_tries_and_the_misses(cli, guard):
     assert Keystore().guard == guard.location
 
 
+def test_pairing_says_that_the_new_machine_needs_the_guard_too(cli, guard):
+    sent = cli(f"pair send {cli('pair request').text} -o parcel --ink a1")
+    assert "biokey pair accept PARCEL --guard INVITATION" in sent.err
+
+
 def test_a_guard_that_is_down_is_named_and_recovery_needs_none(cli, guard, tmp_path):
     derived, invitation = cli("derive k --ink a1").text, guard.invitation()
     guard.kill()

@@ -110,6 +110,15 @@ def test_a_pasted_secret_is_stored_whole(cli, keys, stored):
     assert stored[:20] not in user.shown
 
 
+def test_a_line_that_the_terminal_cuts_is_refused(cli):
+    create()
+    user = Terminal("encrypt -o sealed")
+    user.child.send(b"z" * 5000 + b"\r\x04")
+    assert user.end() == 2
+    assert b"put the input in a file" in user.shown
+    assert not Path("sealed").exists()
+
+
 @pytest.mark.parametrize(
     ("first", "rest"),
     [(START + b"one\r", b"two" + END + b"\r"), (b"-----BEGIN X\r", b"-----END X\r")],
