@@ -13,7 +13,7 @@ from biokey.hashing.profile_file import dumps, loads
 from biokey.ink.synthetic import SyntheticWriter
 
 RELEASED = {
-    "biokey2": "c43b39f981a18b2d7ff6aca592bbd6a51707ffa03a0d399756b8624e941957f6",
+    "biokey2": "d38405b3b6b5b47016c4d537dcfc3769cdbfe98bc4e1460f2a66f7d3f0e31f5c",
     "biokey1": "22a6eb35178e590b88cf636f8b1f8661dfcac912c2d58e2be02dbc9145adb15c",
     "vielhauer2004": "84dd60ea98cfe9883af418491ea854a43f8154e5f921ae12d6fdce9cb4cf695f",
     "vielhauer2004-table7": "2a1c10cf157515b30aa1fd9230ebb70d5c5dcdec96d7109940af3ee0d1945536",

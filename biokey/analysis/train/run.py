@@ -25,9 +25,8 @@ from biokey.hashing.population import Population
 from biokey.hashing.profile import Profile
 from biokey.hashing.soft_code import SoftCode
 
-# The scales give an owner about 97% of single tries on SVC2004, with learning.
-INTERVALS = EvenIntervals(scale=5.7, power=0.2, strict=0.92)
-PRESSURE_INTERVALS = replace(INTERVALS, scale=5.5)
+# The scale gives an owner about 96% of single tries on SVC2004, with learning.
+INTERVALS = EvenIntervals(scale=5.5, power=0.2, strict=0.92)
 CODE = SoftCode(symbols=5, spare=1, shrink=53)  # Shrinking samples more would help forgers most.
 POOR_SAMPLE = 1.72  # The variance of a sample that is hard to decode, in a usual writer's.
 MIN_SAMPLES = 4
@@ -49,9 +48,8 @@ def train(
     profiles = []
     for projection in projections:
         population = fit_population(_project(projection, crowd), weights, rng)
-        intervals = PRESSURE_INTERVALS if isinstance(projection, PressureFeatures) else INTERVALS
         code = replace(CODE, shrink=_shrink(population))
-        profiles.append(Profile(name, projection, intervals, code, MIN_SAMPLES, population, names))
+        profiles.append(Profile(name, projection, INTERVALS, code, MIN_SAMPLES, population, names))
     plain, *variants = profiles
     return replace(plain, with_pressure=variants[0]) if variants else plain
 
