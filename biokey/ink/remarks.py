@@ -19,19 +19,22 @@ _PLAIN = {
         r"((?P<up>up|upwards?|bottom|lower left)|(?P<down>down|downwards?|top|upper left))"
         r"\b(?! (false|no|0)\b)"
     ),
-    "time_unit": re.compile(rf"\b(t|times?|time ?stamps?){_FILLER} ({TIME_UNIT.pattern})\b"),
+    "time_unit": re.compile(rf"\b(t|times?|time ?stamps?){_FILLER} ({TIME_UNIT.pattern})\b(?! \d)"),
 }
 _DOUBTFUL = {
     "y_axis": re.compile(
         r"\b(y|vertical)( (?!pen)[a-z]{2,}){0,4} (up|upwards?|bottom|invert|flip|revers)(ed|ped)?\b"
         r"|\b(invert|flip|revers)\w* y\b|\bcartesian|\b(bottom|lower) left (origin|corner)"
     ),
-    # A number before the unit is a duration, unless it follows 'in'.
+    # A number beside the unit is a duration, unless it follows 'in'.
     "time_unit": re.compile(
         r"\b(t|times?|time ?stamps?|units?)(?!.* (ms|millis\w*)\b)( [^\W\d]+){0,4}"
-        r"( in( \d+){1,2})? (s|secs?|[u\u03bcn]s|\w*seconds|ticks|frames)\b"
+        r"( in( \d+){1,2})? (s|secs?|[u\u03bcn]s|\w*seconds|ticks|frames)\b(?! \d)"
     ),
 }
+# A time zone, a speed's unit and a possessive. No pattern reads across the digit that replaces one.
+_BESIDE_THE_POINT = re.compile(r"zone|m/s|['\u2019]s\b", re.I)
+_NEW_CLAUSE = re.compile(r"[,;(]\s*(?=\d)")  # The number in 'seconds, 100 Hz' counts no seconds.
 _LONGEST = 500  # Characters of one remark that are looked at.
 
 
@@ -39,7 +42,8 @@ def said(remarks: Iterable[str], option: str) -> tuple[str | None, str | None]:
     """The value that the remarks give to "y_axis" or "time_unit", or else a remark in doubt."""
     doubt = None
     for remark in dict.fromkeys(remarks):
-        text = " ".join(words_of(remark[:_LONGEST]))
+        text = _NEW_CLAUSE.sub(" and ", _BESIDE_THE_POINT.sub(" 0 ", remark[:_LONGEST]))
+        text = " ".join(words_of(text))
         if plain := _PLAIN[option].search(text):
             return next(name for name, found in plain.groupdict().items() if found), None
         if _DOUBTFUL[option].search(text):
