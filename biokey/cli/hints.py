@@ -25,6 +25,7 @@ _BY_TYPE: dict[type[Exception], str] = {
     errors.WrongDeviceSecret: (
         f"If it is in a file, name that with --device-secret. If it is lost, {_RECOVER}"
     ),
+    keystore_errors.NeedsGuard: "That is --guard INVITATION, or --no-guard",
     errors.GuardLocked: f"That is 'biokey guard lift'. Or {_RECOVER}",
     errors.GuardRevoked: f"To use this machine again, {_RECOVER}",
     errors.GuardUnreachable: (

@@ -64,10 +64,7 @@ def send(access: Access, recipient: str, output: str | None, force: bool) -> Non
     say("On the other machine, run this, and check that it shows the same fingerprint:")
     say(f"  biokey pair accept PARCEL{' --guard INVITATION' if access.store.guard else ''}")
     if access.store.guard:
-        say(
-            "A new machine needs its own invitation, from 'biokey guard invite'. Without one, its "
-            "thief can guess your writing without limit. A merge needs none."
-        )
+        say("A new machine needs its own invitation, from 'biokey guard invite'.")
 
 
 @pair_command.command("accept")

@@ -26,9 +26,9 @@ from biokey.hashing.registry import ProfileLike
 # A sample is remembered by a sketch: its first features, halved, modulo 256. Features ignore the
 # file's format and the ink's place, size and start time, so a copy is known through all of those.
 SKETCH_SIZE = 16
-# Two sketches of one sample differ by less than this, as a root mean square. Two samples by a usual
-# hand differ by about 40, and by the steadiest by about 14.
-SAME_SAMPLE = 3
+# Two sketches of one sample differ by at most this, as a root mean square, even if its coordinates
+# were rounded anew. Two samples differ by more, even from a synthetic hand, the steadiest there is.
+SAME_SAMPLE = 2
 # The first sketches, which hold the enrolled samples, are kept for good. Of the rest, the latest.
 FIRST_SKETCHES, LATEST_SKETCHES = 500, 1500
 

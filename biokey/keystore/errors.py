@@ -46,6 +46,10 @@ class InvalidPairing(BiokeyError):
     """A recipient is mistyped, or a parcel is damaged or was made for another recipient."""
 
 
+class NeedsGuard(InvalidPairing):
+    """A parcel is from a guarded machine, and nothing was said of a guard for this one."""
+
+
 class NoSuchSecret(BiokeyError):
     """The keystore holds no secret of this name."""
 

@@ -43,6 +43,7 @@ class Parcel(Confidential):
     """What another machine sent. Compare `fingerprint` with that machine's before using it."""
 
     belongings: Belongings
+    guarded: bool  # Whether the sending machine is under a guard.
 
     @property
     def fingerprint(self) -> str:
@@ -87,15 +88,17 @@ class Pairing(Confidential):
             shared = self._key.exchange(
                 X25519PublicKey.from_public_bytes(data[end - KEY_SIZE : end])
             )
-            root, vault, keys, public_data = record(
-                unbox(shared, "keystore-parcel", data[end:], data[:end]), 4
+            root, vault, keys, public_data, guarded = record(
+                unbox(shared, "keystore-parcel", data[end:], data[:end]), 5
             )
             contents.require(len(root) == KEY_SIZE, "the root's length")
+            contents.require(guarded in (b"\0", b"\1"), "a flag")
             opened = contents.decode_vault(vault)
             public = contents.decode_public_keys(keys), contents.decode_named(public_data)
         except (InvalidTag, Malformed, ValueError):
             raise InvalidPairing("the parcel is damaged") from None
-        return Parcel(Belongings(root, opened.secrets, opened.earlier_slots, *public))
+        belongings = Belongings(root, opened.secrets, opened.earlier_slots, *public)
+        return Parcel(belongings, guarded == b"\1")
 
 
 def checked(parcel: object) -> Parcel:
@@ -130,7 +133,8 @@ def parse_recipient(text: str) -> bytes:
     return public
 
 
-def seal_parcel(recipient: str, belongings: Belongings) -> bytes:
+def seal_parcel(recipient: str, parcel: Parcel) -> bytes:
+    belongings = parcel.belongings
     public, ephemeral = parse_recipient(recipient), X25519PrivateKey.generate()
     try:
         shared = ephemeral.exchange(X25519PublicKey.from_public_bytes(public))
@@ -142,5 +146,6 @@ def seal_parcel(recipient: str, belongings: Belongings) -> bytes:
         contents.encode_vault(Vault(belongings.secrets, belongings.slots)),
         contents.encode_public_keys(belongings.public_keys),
         contents.encode_named(belongings.public_data),
+        bytes([parcel.guarded]),
     )
     return head + box(shared, "keystore-parcel", plain, head)

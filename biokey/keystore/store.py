@@ -11,6 +11,7 @@ from biokey.files import StrPath
 from biokey.keystore import phrase as phrases
 from biokey.keystore.contents import Slot
 from biokey.keystore.devices import DeviceSecret
+from biokey.keystore.errors import NeedsGuard
 from biokey.keystore.locked import LockedKeystore, find_slot
 from biokey.keystore.options import GuardChoice, Inks, SampleSource, SlotOptions
 from biokey.keystore.repository import Announce, Repository
@@ -157,6 +158,11 @@ class Keystore(LockedKeystore):
         repository = Repository(path, device_secret)
         origin = keystore.creation.from_parcel(repository, parcel)
         parcel.check(fingerprint)
+        if parcel.guarded and guard is ... and origin.present is None:
+            raise NeedsGuard(
+                "the sending machine is under a guard, and a thief needs only the weaker machine: "
+                "give this one an invitation of its own, or say that it is to have no guard"
+            )
         first = keystore.creation.FirstSlot(
             slot, samples, passphrase, passphrase_bits, options, guard
         )

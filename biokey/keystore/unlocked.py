@@ -213,7 +213,8 @@ class Unlocked(Confidential):
     def export_to(self, recipient: str) -> bytes:
         """The root, the secrets and the labels, encrypted to another machine's `Pairing`."""
         self.store.refresh()
-        return pairing.seal_parcel(recipient, Belongings.of(self._state))
+        parcel = pairing.Parcel(Belongings.of(self._state), guarded=self.store.guard is not None)
+        return pairing.seal_parcel(recipient, parcel)
 
     def merge(self, parcel: pairing.Parcel) -> pairing.Merged:
         """Take in another machine's secrets and labels.

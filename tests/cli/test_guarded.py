@@ -39,9 +39,14 @@ def test_every_unlock_tells_the_tries_and_the_misses(cli, guard):
     assert Keystore().guard == guard.location
 
 
-def test_pairing_says_that_the_new_machine_needs_the_guard_too(cli, guard):
+def test_pairing_insists_that_the_new_machine_needs_the_guard_too(cli, guard):
     sent = cli(f"pair send {cli('pair request').text} -o parcel --ink a1")
     assert "biokey pair accept PARCEL --guard INVITATION" in sent.err
+    second = f"--keystore second --fingerprint {Keystore().fingerprint}"
+    cli(f"pair accept parcel a? {second}").refused(2, "--no-guard")
+    assert not Path("second").exists()
+    assert cli(f"pair accept parcel a? {second} --guard {guard.invitation()}").status == 0
+    assert Keystore("second").guard == guard.location
 
 
 def test_a_guard_that_is_down_is_named_and_recovery_needs_none(cli, guard, tmp_path):
