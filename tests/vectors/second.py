@@ -1,6 +1,6 @@
-"""A second implementation, from docs/spec.md and the pages it links, from integer features on.
+"""A second implementation, from docs/spec.md: the notation, profiles, grids and codes.
 
-It imports nothing from biokey, and its Reed-Solomon is galois's. `second_cases` runs it on vectors.
+Neither it nor the other `second` modules import anything from biokey.
 """
 
 import hashlib
@@ -13,22 +13,23 @@ import unicodedata
 from fractions import Fraction
 from functools import cache, reduce
 from itertools import combinations, product
+from pathlib import Path
 from statistics import fmean, variance
 
-import galois
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
-from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-FIELD = galois.GF(2**8, irreducible_poly=0x11D, compile="python-calculate")
-MAGIC = b"biokey-helper"
+PROFILES = Path(__file__).parents[2] / "biokey" / "hashing"
 DTYPES = {"|b1": "?", "|i1": "b", "<i2": "h", "<i4": "i", "<i8": "q"}
 DTYPES |= {"<f2": "e", "<f4": "f", "<f8": "d"}
 MEMBERS = {
     "profile": "name features intervals code min_samples population trained_on",
     "centered": "scale power strict",
+    "even-centered": "scale power strict",
     "soft-reed-solomon": "symbols spare shrink",
     "projection": "linear hidden output gain",
+    "movement-projection": "linear hidden output gain",
+    "pressure-projection": "linear hidden output gain",
     "layer": "weights scales biases",
     "population": "shares means roots trust margin",
     "paper-features": "mask",
@@ -54,8 +55,48 @@ def frame(*fields):
     return b"".join(struct.pack(">I", len(field)) + field for field in fields)
 
 
-def counted(data):
-    return bytes([len(data)]) + data
+def unframe(data, stage, count=None):
+    found = []
+    while data:
+        size = int.from_bytes(data[:4])
+        need(len(data) >= 4 + size, stage)
+        found.append(data[4 : 4 + size])
+        data = data[4 + size :]
+    need(count in (None, len(found)), stage)
+    return found
+
+
+def table(rows):
+    return frame(*(field for row in rows for field in row))
+
+
+def rows_of(data, width, stage):
+    found = unframe(data, stage)
+    need(len(found) % width == 0, stage)
+    return [found[start : start + width] for start in range(0, len(found), width)]
+
+
+def pack(letter, values):
+    return struct.pack(f">{len(values)}{letter}", *values)
+
+
+def unpack(letter, data, stage, count=None):
+    found, rest = divmod(len(data), struct.calcsize(letter))
+    need(not rest and count in (None, found), stage)
+    return list(struct.unpack(f">{found}{letter}", data))
+
+
+def flag(data, stage):
+    need(data in (b"\0", b"\1"), stage)
+    return data == b"\1"
+
+
+def checksummed(data):
+    return data + sha256(data)
+
+
+def mac(key, data):
+    return hmac.digest(key, data, "sha256")
 
 
 def masked(a, b):
@@ -63,14 +104,26 @@ def masked(a, b):
 
 
 def hkdf(ikm, salt, info, length):
-    prk, blocks = hmac.digest(salt, ikm, "sha256"), [b""]
+    prk, blocks = mac(salt, ikm), [b""]
     while 32 * (len(blocks) - 1) < length:
-        blocks.append(hmac.digest(prk, blocks[-1] + info + bytes([len(blocks)]), "sha256"))
+        blocks.append(mac(prk, blocks[-1] + info + bytes([len(blocks)])))
     return b"".join(blocks)[:length]
 
 
-def derive(secret, purpose, label, n):
+def derive(secret, purpose, label=b"", n=32):
     return hkdf(secret, b"biokey/1", frame(purpose.encode(), label, struct.pack(">I", n)), n)
+
+
+def box(secret, purpose, plain, context, random):
+    salt = random(32)
+    return salt + AESGCM(derive(secret, purpose, salt)).encrypt(bytes(12), plain, context)
+
+
+def unbox(secret, purpose, boxed, context, stage):
+    try:
+        return AESGCM(derive(secret, purpose, boxed[:32])).decrypt(bytes(12), boxed[32:], context)
+    except InvalidTag:
+        raise Refused(stage) from None
 
 
 def text(form, value):
@@ -78,6 +131,13 @@ def text(form, value):
     kinds = {unicodedata.category(c) for c in value if not 0x1F300 <= ord(c) <= 0x1FAFF}
     need(not kinds & {"Cs", "Cn"} and len(value.encode()) <= 1024, "text")
     return value.encode()
+
+
+def name_in(data, stage, limit=1024):
+    value = data.decode(errors="ignore")
+    need(value.encode() == data and 1 <= len(data) <= limit, stage)
+    need(not re.search("[\0-\x1f\x7f-\x9f]", value), stage)
+    return value
 
 
 def read_profile(data):
@@ -88,31 +148,48 @@ def read_profile(data):
     def part(members):
         nonlocal arrays
         if kind := members.get("kind"):
-            need(kind in MEMBERS and list(members)[1:] == MEMBERS[kind].split(), "profile")
-            return members
+            optional = ["with_pressure"] * (kind == "profile" and "with_pressure" in members)
+            need(list(members)[1:] == MEMBERS.get(kind, "").split() + optional, "profile")
+            return _sized(members) | {"digest": sha256(data)} if kind == "profile" else members
         count, letter = math.prod(members["shape"]), DTYPES.get(members["dtype"])
         need(letter and (size := count * int(members["dtype"][2])) <= len(arrays), "profile")
         values, arrays = struct.unpack(f"<{count}{letter}", arrays[:size]), arrays[size:]
         return values
 
     profile = json.loads(line, object_hook=part)
+    need(not arrays, "profile")
+    return profile
+
+
+def _sized(profile):
     features, code = profile["features"], profile["code"]
     size = sum(features["mask"]) if "mask" in features else len(features["output"]["biases"])
-    syndromes = code.get("symbols", 0) + code.get("spare", 0)
+    count = code.get("symbols", 0) + code.get("spare", 0)
     need(32 <= code.get("shrink", 64) <= 64 and 2 <= profile["min_samples"] <= 100, "profile")
-    need(not arrays and syndromes <= 16, "profile")
-    need(not syndromes or (size % 8 == 0 and size > 8 * syndromes), "profile")
-    paritysize = code["symbols"] if syndromes else 8 * code["errors"]
-    return profile | {"N": size, "digest": sha256(data), "parity size": paritysize}
+    need(not count or (count <= 16 and size % 8 == 0 and size > 8 * count), "profile")
+    return profile | {"N": size, "parity size": code["symbols"] if count else 8 * code["errors"]}
+
+
+@cache
+def built_in():
+    found = (read_profile(path.read_bytes()) for path in PROFILES.glob("*/*.profile"))
+    return {profile["name"]: profile for profile in found}
+
+
+def variant(profile, channels):
+    if not channels:
+        return profile
+    need(list(channels) == ["pressure"] and "with_pressure" in profile, "profile")
+    return profile["with_pressure"]
 
 
 def fit(rule, samples, strict):
-    """Each component's length, offset and enrolled hash."""
+    """The grid, and the enrolled vector."""
     columns = list(zip(*samples, strict=True))
-    if rule["kind"] == "centered":
+    if "scale" in rule:
         v = min(1.6, max(0.1, fmean(map(variance, columns)) / 64**2))
         width = 64 * rule["scale"] * v ** rule["power"] * (rule["strict"] if strict else 1)
-        length = 2 * math.floor(width / 2) + 1 + strict
+        length = 2 * math.floor(width / 2) + 1 + (strict or rule["kind"] == "even-centered")
         means = [round(Fraction(sum(column), len(column))) for column in columns]
         spans = [(c - length // 2, length) for c in means]
     else:
@@ -122,7 +199,11 @@ def fit(rule, samples, strict):
             margin = ((b - a) * t + 100) // 200 if strict else ((b - a) * t + 50) // 100
             low, high = max(a - margin, 0), min(b + margin, 2**31 - 2)
             spans.append((low, high - low + 1))
-    return [(length, low % length, low // length) for low, length in spans]
+    return {
+        "lengths": [length for _, length in spans],
+        "offsets": [low % length for low, length in spans],
+        "vector": [low // length for low, length in spans],
+    }
 
 
 def shrunk(code, features):
@@ -134,76 +215,115 @@ def hashed(writing, features):
     return [(f - offset) // length for f, length, offset in grid]
 
 
+def times(a, b):
+    """The product in GF(256)."""
+    total = 0
+    for bit in range(8):
+        total ^= a * (b >> bit & 1)
+        a = a << 1 ^ 0x11D * (a >> 7)
+    return total
+
+
+def powers(count):
+    return [reduce(times, [2] * j, 1) for j in range(count)]
+
+
 def syndromes(vector, count):
     bits = "".join(str(h % 2) for h in vector)
-    polynomial = galois.Poly(FIELD([int(byte, 2) for byte in re.findall(".{8}", bits)]))
-    return bytes(polynomial(FIELD([FIELD(2) ** j for j in range(count)])).tolist())
+    coefficients = [int(byte, 2) for byte in re.findall(".{8}", bits)]
+    return bytes(reduce(lambda p, c, x=x: times(p, x) ^ c, coefficients) for x in powers(count))
 
 
-@cache
-def column(size, component, count):
-    return int.from_bytes(syndromes([i == component for i in range(size)], count))
-
-
-@cache
-def reed_solomon(errors):
-    return galois.ReedSolomon(255, 255 - 2 * errors, field=FIELD, alpha=2, c=0)
+def remainder(plane, size):
+    divisor, rest = [1], [*plane, *bytes(size)]
+    for root in powers(size):
+        divisor = [a ^ times(b, root) for a, b in zip([*divisor, 0], [0, *divisor], strict=True)]
+    for start in range(len(plane)):
+        lead = rest[start]
+        for i, coefficient in enumerate(divisor, start):
+            rest[i] ^= times(lead, coefficient)
+    return bytes(rest[len(plane) :])
 
 
 def planes(vector):
-    return [list(plane) for plane in zip(*(struct.pack(">i", h) for h in vector), strict=True)]
+    return [pack("i", vector)[j::4] for j in range(4)]
 
 
 def parity(code, vector):
     if "symbols" in code:
         return syndromes(vector, code["symbols"])
-    if not code["errors"]:
-        return b""
-    return bytes(
-        reed_solomon(code["errors"]).encode(planes(vector))[:, len(vector) :].ravel().tolist()
-    )
+    return b"".join(remainder(plane, 2 * code["errors"]) for plane in planes(vector))
 
 
 def spare(code, vector):
     return syndromes(vector, code["symbols"] + code["spare"])[code["symbols"] :]
 
 
+class Span:
+    """Sums of columns over GF(2). A column, and a set of columns, is an integer's bits."""
+
+    def __init__(self, columns):
+        """`outside` gets, for each column that is a sum of earlier ones, a set that sums to 0."""
+        self.basis, self.outside = [], []
+        for index, column in columns:
+            rest, members = self.reduced(column, 1 << index)
+            if rest:
+                self.basis.append((rest, members))
+            else:
+                self.outside.append(members)
+
+    def reduced(self, target, members=0):
+        """What is left of `target`, and the set that was taken from it."""
+        for pivot, its_members in self.basis:
+            if target ^ pivot < target:
+                target, members = target ^ pivot, members ^ its_members
+        return target, members
+
+
+@cache
+def soft_columns(size, count):
+    units = ([i == component for i in range(size)] for component in range(size))
+    return [int.from_bytes(syndromes(unit, count)) for unit in units]
+
+
+@cache
+def plane_columns(size, count):
+    """The parity of each single bit of a plane, from the lowest."""
+    return [int.from_bytes(remainder((1 << i).to_bytes(size), count)) for i in range(8 * size)]
+
+
 def listed(code, writing, features, stored):
     vector = hashed(writing, features)
     if "symbols" in code:
         return soft_list(writing, features, vector, stored)
-    found, size = vector, 2 * code["errors"]
-    if size:
-        words = [p + list(stored[j * size : (j + 1) * size]) for j, p in enumerate(planes(vector))]
-        rows = reed_solomon(code["errors"]).decode(FIELD(words)).T.tolist()
-        found = [struct.unpack(">i", bytes(row))[0] for row in rows]
-    moved = sum(a != b for a, b in zip(found, vector, strict=True))
-    return [found] if moved <= code["errors"] and parity(code, found) == stored else []
+    return whole_list(code, vector, stored)
+
+
+def whole_list(code, vector, stored):
+    """Try each set of components, and solve for their bytes in each plane."""
+    size, count = len(vector), 2 * code["errors"]
+    columns, wrong = plane_columns(size, count), masked(parity(code, vector), stored)
+    for chosen in combinations(range(size), code["errors"]):
+        span = Span((i, columns[i]) for c in chosen for i in range(8 * c, 8 * c + 8))
+        solved = [span.reduced(int.from_bytes(wrong[j * count :][:count])) for j in range(4)]
+        if not any(rest for rest, _ in solved):
+            pairs = zip(planes(vector), solved, strict=True)
+            mended = [masked(plane, flips.to_bytes(size)) for plane, (_, flips) in pairs]
+            return [[int.from_bytes(row, signed=True) for row in zip(*mended, strict=True)]]
+    return []
 
 
 def soft_list(writing, features, vector, stored):
-    """The minimum search, and no more. A set of components is an integer's bits."""
+    """The minimum search, and no more."""
     steps, costs, size = [], [], len(vector)
     for f, length, offset in zip(features, writing["lengths"], writing["offsets"], strict=True):
         r = (f - offset) % length
         steps.append(-1 if 2 * r + 1 < length else 1)
         costs.append(min(2 * r + 1, 2 * length - 2 * r - 1) / length)
-    basis, outside = [], [0, 0]
-
-    def reduced(syndrome, members):
-        for pivot, its_members in basis:
-            if syndrome ^ pivot < syndrome:
-                syndrome, members = syndrome ^ pivot, members ^ its_members
-        return syndrome, members
-
-    for c in sorted(range(size), key=costs.__getitem__):
-        syndrome, members = reduced(column(size, c, len(stored)), 1 << c)
-        if syndrome:
-            basis.append((syndrome, members))
-        else:
-            outside.append(members)
-    _, start = reduced(int.from_bytes(masked(syndromes(vector, len(stored)), stored)), 0)
-    sets = {start ^ a ^ b for a, b in combinations(outside, 2)}
+    columns = soft_columns(size, len(stored))
+    span = Span((c, columns[c]) for c in sorted(range(size), key=costs.__getitem__))
+    _, start = span.reduced(int.from_bytes(masked(syndromes(vector, len(stored)), stored)))
+    sets = {start ^ a ^ b for a, b in combinations([0, 0, *span.outside], 2)}
     best = sorted(sets, key=lambda s: sum(costs[c] for c in range(size) if s >> c & 1))[:4]
     return [[h + steps[c] * (s >> c & 1) for c, h in enumerate(vector)] for s in best]
 
@@ -240,101 +360,3 @@ def shared_parity(code, k, vectors):
     if "symbols" in code and k == len(vectors) > 1:
         return reduce(masked, (spare(code, vector) for vector in vectors))
     return b""
-
-
-def check_cost(memory, iterations, lanes, stage):
-    need(1 <= iterations <= 16 and 1 <= lanes <= 16, stage)
-    need(8 * lanes <= memory <= 2**21 and memory * iterations <= 2**22, stage)
-
-
-def password(guess, passphrase):
-    entries = [struct.pack(f">B{len(guess[i])}i", i, *guess[i]) for i in sorted(guess)]
-    return frame(*entries, passphrase)
-
-
-def argon2id(data, salt, memory, iterations, lanes, **more):
-    cost = {"memory_cost": memory, "iterations": iterations, "lanes": lanes}
-    return Argon2id(salt=salt, length=32, **cost, **more).derive(data)
-
-
-def tag(key, data):
-    return hmac.digest(derive(key, "confirm", b"", 32), data, "sha256")
-
-
-def seal(body, secret, salt):
-    data = MAGIC + b"\1\0" + body
-    if secret is not None:
-        material = derive(secret, "seal", salt, 48)
-        head = MAGIC + b"\1\1" + salt + material[:16]
-        data = head + ChaCha20Poly1305(material[16:]).encrypt(bytes(12), body, head)
-    return data + sha256(data)
-
-
-def unseal(data, secret):
-    need(47 <= len(data) <= 65536 and sha256(data[:-32]) == data[-32:], "envelope")
-    need(data[:14] == MAGIC + b"\1" and data[14] <= (len(data) >= 111), "envelope")
-    need(data[14] == (secret is not None), "device-secret")
-    if secret is None:
-        return data[15:-32]
-    material = derive(secret, "seal", data[15:47], 48)
-    need(len(secret) == 32 and material[:16] == data[47:63], "device-secret")
-    try:
-        return ChaCha20Poly1305(material[16:]).decrypt(bytes(12), data[63:-32], data[:63])
-    except InvalidTag:
-        raise Refused("seal") from None
-
-
-def parse(body):
-    at = 0
-
-    def take(size=None):
-        nonlocal at
-        size = take(1)[0] if size is None else size
-        at += size
-        need(at <= len(body), "body")
-        return body[at - size : at]
-
-    def name():
-        raw = take()
-        value = raw.decode(errors="ignore")
-        need(value.encode() == raw and 1 <= len(raw) <= 64, "body")
-        need(not re.search("[\0-\x1f\x7f-\x9f]", value), "body")
-        return value
-
-    helper = {"salt": take(32), "profile": name(), "digest": take(32), "writings": []}
-    *cost, k, n, size = struct.unpack(">IBBBBH", take(10))
-    check_cost(*cost, "body")
-    need(1 <= k <= n <= 5 and 1 <= size <= 1024, "body")
-    for _ in range(n):
-        writing = {"name": name()}
-        for field in ("lengths", "offsets"):
-            writing[field] = struct.unpack(f">{size}I", take(4 * size))
-        pairs = zip(writing["lengths"], writing["offsets"], strict=True)
-        need(all(offset < length < 2**31 for length, offset in pairs), "body")
-        need(all(writing["name"] != other["name"] for other in helper["writings"]), "body")
-        helper["writings"].append(writing | {"parity": take()})
-    helper |= {"cost": cost, "k": k, "N": size, "shared": take(), "header": body[:at]}
-    helper["wraps"] = {subset: take(32) for subset in combinations(range(n), k)}
-    helper |= {"claim": take(4), "tagged": body[:at], "tag": take(32)}
-    need(at == len(body), "body")
-    return helper
-
-
-def check_profile(helper, profile):
-    need(
-        profile and (profile["digest"], profile["N"]) == (helper["digest"], helper["N"]), "profile"
-    )
-    writings = helper["writings"]
-    need(all(len(w["parity"]) == profile["parity size"] for w in writings), "profile")
-    shares = helper["k"] == len(writings) > 1
-    need(len(helper["shared"]) == shares * profile["code"].get("spare", 0), "profile")
-
-
-def confirm(helper, tries, passphrase):
-    for guess in tries:
-        stretched = argon2id(password(guess, passphrase), helper["salt"], *helper["cost"])
-        pad = derive(stretched, "wrap", sha256(helper["header"]), 32)
-        key = masked(helper["wraps"][tuple(sorted(guess))], pad)
-        if hmac.compare_digest(tag(key, helper["tagged"]), helper["tag"]):
-            return key
-    raise Refused("confirm")
