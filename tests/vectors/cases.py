@@ -6,9 +6,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[2]
 FOLDER = CHECKOUT / "vectors"
 FILES = {
-    path.name: json.loads(path.read_bytes())
-    for path in sorted(FOLDER.glob("*.json"))
-    if path.name != "schema.json"
+    path.relative_to(FOLDER).as_posix(): json.loads(path.read_bytes())
+    for path in sorted(FOLDER.glob("release*/*.json"))
 }
 CASES = [
     (name, group, case)
@@ -16,3 +15,7 @@ CASES = [
     for group in file["testGroups"]
     for case in group["tests"]
 ]
+
+
+def find(name, comment):
+    return next((g, case) for file, g, case in CASES if (file, case["comment"]) == (name, comment))

@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from tests.vectors import second, second_features, second_guard, second_helper, second_keystore
 from tests.vectors.second import derive, frame, need, sha256, text
 
-HEX = """ikm salt info password secret associatedData private message key seed file notesSalt sealSalt
-deviceSecret context helper keystore fingerprint parcel root version sealed challenge record question
-passphraseTag request answer"""
+HEX = """ikm salt info password secret associatedData private message key seed file notesSalt
+sealSalt deviceSecret context helper keystore fingerprint parcel root version sealed challenge
+record question passphraseTag request answer"""
 DEFAULTS = {"profile": "biokey1", "channels": [], "context": "", "fingerprint": None}
 CURVES = {"p256": ec.SECP256R1(), "secp256k1": ec.SECP256K1()}
 

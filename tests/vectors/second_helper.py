@@ -327,8 +327,17 @@ def follow(hand, x):
     across = [f - v - outward * v / length for f, v in zip(x, c, strict=True)]
     chance = sum(1 if f % 2 else -1 for f in x) / root
     along = hand["radius"] - length + chance * math.hypot(*across) / root
-    share = min(hand["count"], 3) + 1
+    share = min(max(hand["count"] - 20, 0) + 3, 32) + 1
     return [round(v + (a + along * v / length) / share) for v, a in zip(c, across, strict=True)]
+
+
+def moved_offsets(writing, vector, hand):
+    middles = first_hand(writing, vector, 0, 0)["center"]
+    gaps = [c - middle for c, middle in zip(hand["center"], middles, strict=True)]
+    shares = [abs(gap) / length for gap, length in zip(gaps, writing["lengths"], strict=True)]
+    drifted = math.hypot(*shares) / math.sqrt(len(shares)) > 0.09 or max(shares) > 0.4
+    moves = hand["count"] < 20 or drifted
+    return [offset + gap * moves for offset, gap in zip(writing["offsets"], gaps, strict=True)]
 
 
 def learn(helper, notes, profile, guess, samples):
@@ -342,12 +351,11 @@ def learn(helper, notes, profile, guess, samples):
             hands[i] = first_hand(writings[i], vector, 0, 6)
     if any(is_repeat(samples[i], notes["seen"]) for i in guess):
         return True
-    for i in guess:
-        old = hands[i]["center"]
-        new = follow(hands[i], samples[i]) if "scale" in profile["intervals"] else old
-        moves = zip(writings[i]["offsets"], new, old, strict=True)
-        writings[i]["offsets"] = [offset + a - b for offset, a, b in moves]
-        hands[i] |= {"center": new, "count": hands[i]["count"] + 1}
+    for i, vector in guess.items():
+        if "scale" in profile["intervals"]:
+            hands[i]["center"] = follow(hands[i], samples[i])
+            writings[i]["offsets"] = moved_offsets(writings[i], vector, hands[i])
+        hands[i]["count"] += 1
     seen = notes["seen"] + [sketch(features) for features in samples.values()]
     notes["seen"] = seen[:500] + seen[500:][-1500:]
     return False

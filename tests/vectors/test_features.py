@@ -3,19 +3,24 @@ import pytest
 
 import biokey
 from biokey.analysis.conditions import placed
-from biokey.hashing.profile_file import dumps
+from biokey.hashing.registry import BUILT_IN
 from biokey.ink.synthetic import SyntheticWriter
+from tests.extractor.common import with_pen
 from tests.vectors import second, second_features
 
 PROFILE = biokey.load_profile()
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_specification_gives_the_same_features(seed):
-    ink = SyntheticWriter(seed).sample(0)
-    projection = second.read_profile(dumps(PROFILE))["features"]
-    expected = second_features.features(projection, ink.strokes)
-    assert np.abs(PROFILE.features.extract(ink) - expected).max() <= 1
+@pytest.mark.parametrize(
+    ("name", "channels"), [*((name, []) for name in BUILT_IN), ("biokey2", ["pressure"])]
+)
+def test_the_specification_gives_the_same_features(name, channels, seed):
+    ink = with_pen(SyntheticWriter(seed).sample(0))
+    strokes = second_features.strokes_of({"channels": ink.channels, "strokes": ink.strokes})
+    expected = second_features.features(second.variant(second.built_in()[name], channels), strokes)
+    found = biokey.load_profile(name).using(channels).features.extract(ink)
+    assert np.abs(found - expected).max() <= 1
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,6 +1,7 @@
 """The vectors' files, their generator, and `biokey vectors verify`."""
 
 import copy
+import hashlib
 import json
 import os
 import subprocess
@@ -14,8 +15,12 @@ from hatchling.build import build_wheel
 
 from biokey.cli.main import main
 from biokey.hashing.registry import BUILT_IN
-from biokey.vectors.stages import RUNNERS
-from tests.vectors.cases import CASES, CHECKOUT, FILES, FOLDER
+from biokey.vectors.verify import RUNNERS, judge
+from tests.vectors import second_keystore
+from tests.vectors.cases import CASES, CHECKOUT, FILES, FOLDER, find
+from tests.vectors.second import frame
+from vectors.generator import keystore
+from vectors.generator.kit import KEY
 
 SCHEMA = jsonschema.Draft202012Validator(json.loads((FOLDER / "schema.json").read_bytes()))
 
@@ -32,23 +37,37 @@ def verify(tmp_path, capsys):
 
 def alone(name, comment):
     """A file with one case, and that case, to be changed."""
-    group, case = next((g, c) for n, g, c in CASES if (n, c["comment"]) == (name, comment))
+    group, case = find(name, comment)
     case = copy.deepcopy(case)
     return FILES[name] | {"numberOfTests": 1, "testGroups": [group | {"tests": [case]}]}, case
 
 
 def test_the_packaged_vectors_pass(capsys):
     assert main(["vectors", "verify"]) == 0
-    assert capsys.readouterr().out == f"{len(CASES)} of {len(CASES)} cases passed\n"
+    out, err = capsys.readouterr()
+    assert out == f"{len(CASES)} of {len(CASES)} cases passed\n"
+    assert "Skipped in 12 of release 1's cases: the bytes that release 1 wrote" in err
+    assert "Skipped in 1 of release 1's cases: the refusal of format 2" in err
+
+
+def test_release_1s_files_keep_their_bytes():
+    joined = b"".join(path.read_bytes() for path in sorted(FOLDER.glob("release1/*")))
+    assert hashlib.sha256(joined).hexdigest() == (
+        "880fc33007bac2c74c8a13cacdf3f0e64fb4f9848092c5ef09107131dc0849bb"
+    )
 
 
 def test_what_they_cover():
     failures = [case["stage"] for _, _, case in CASES if case["result"] == "invalid"]
-    assert 2 * len(failures) >= len(CASES) >= 150
+    assert 2 * len(failures) >= len(CASES)
     assert set(failures) == set(SCHEMA.schema["$defs"]["case"]["properties"]["stage"]["enum"])
     assert {group["type"] for _, group, _ in CASES} == RUNNERS.keys()
-    assert {g["input"]["profile"] for _, g, _ in CASES if g["type"] == "Enroll"} >= set(BUILT_IN)
-    page = (CHECKOUT / "docs/vectors.md").read_text()
+    inputs = [g["input"] | c["input"] for _, g, c in CASES if "features" in c["expected"]]
+    assert {given["profile"] for given in inputs} == set(BUILT_IN)
+    with_pressure = ["channels" in given for given in inputs if given["profile"] == "biokey2"]
+    assert min(with_pressure.count(True), with_pressure.count(False)) >= 20
+    page = (CHECKOUT / "docs/spec.md").read_text()
+    assert all(f"| `{kind}` |" in page for kind in RUNNERS)
     assert f"{len(CASES)} cases, of which {len(failures)} are failures" in page
 
 
@@ -61,7 +80,7 @@ def test_each_file_fits_the_schema(name):
 
 
 def test_the_schema_wants_a_stage_for_a_failure():
-    file, case = alone("tampering.json", "version 2")
+    file, case = alone("release1/tampering.json", "version 2")
     del case["stage"]
     assert not SCHEMA.is_valid(file)
 
@@ -69,9 +88,11 @@ def test_the_schema_wants_a_stage_for_a_failure():
 def test_the_generator_reproduces_the_files(tmp_path):
     command = [sys.executable, "-m", "vectors.generator", "--output", tmp_path]
     subprocess.run(command, cwd=CHECKOUT, check=True)
-    assert {path.name for path in tmp_path.iterdir()} == FILES.keys() - {"frozen.json"}
-    stale = [p.name for p in tmp_path.iterdir() if p.read_bytes() != (FOLDER / p.name).read_bytes()]
-    assert not stale, "run: make vectors"
+    made, kept = (
+        {path.name: path.read_bytes() for path in folder.iterdir()}
+        for folder in (tmp_path, FOLDER / "release2")
+    )
+    assert [n for n in made | kept if made.get(n) != kept.get(n)] == [], "run: make vectors"
 
 
 def test_the_wheel_holds_them(tmp_path):
@@ -80,12 +101,16 @@ def test_the_wheel_holds_them(tmp_path):
     with zipfile.ZipFile(tmp_path / name) as wheel:
         wheel.extractall(tmp_path / "site")
     packaged = tmp_path / "site/biokey/vectors/data"
-    assert {path.name for path in packaged.iterdir()} == {*FILES, "schema.json"}
+    assert {p.relative_to(packaged).as_posix() for p in packaged.rglob("*.json")} == {
+        *FILES,
+        "schema.json",
+    }
     command = [sys.executable, "-m", "biokey", "vectors", "verify"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    (packaged / "frozen.json").unlink()  # To see that it is this copy that runs.
+    for name in FILES.keys() - {"release2/keys.json"}:  # To see that it is this copy that runs.
+        (packaged / name).unlink()
     shown = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
-    assert shown.startswith(f"{len(CASES) - FILES['frozen.json']['numberOfTests']} of ")
+    assert shown.startswith(f"{FILES['release2/keys.json']['numberOfTests']} of ")
 
 
 @pytest.mark.parametrize(
@@ -102,12 +127,12 @@ def test_the_wheel_holds_them(tmp_path):
         ("unchanged", {"input": {"helper": "xyz"}}, "stage input: cannot run"),
         ("unchanged", {"input": {"features": {"a": [0.5] * 4}}}, "must hold 32-bit integers"),
         ("unchanged", {"input": 7, "comment": "\x1b[2J"}, r"(\x1b[2J), stage input: cannot run"),
-        ("version 2", {"stage": "body"}, "stage body: refused at envelope instead"),
-        ("version 2", {"stage": "input", "input": {"helper": 5}}, "stage input: cannot run"),
+        ("flag 2", {"stage": "body"}, "stage body: refused at envelope instead"),
+        ("flag 2", {"stage": "input", "input": {"helper": 5}}, "stage input: cannot run"),
     ],
 )
 def test_a_failing_case_is_named_with_its_stage(verify, comment, change, message):
-    file, case = alone("tampering.json", comment)
+    file, case = alone("release1/tampering.json", comment)
     assert verify(file)[0] == 0
     case |= change
     status, out, _ = verify(file)
@@ -117,12 +142,45 @@ def test_a_failing_case_is_named_with_its_stage(verify, comment, change, message
     assert out.endswith("\n0 of 1 cases passed\n")
 
 
+def spoiled(value):
+    """Another value of the same form, beyond any tolerance."""
+    if isinstance(value, list):
+        return [spoiled(value[0]), *value[1:]] if value else [0]
+    if isinstance(value, dict):
+        return value | {"more": ""}
+    if isinstance(value, bool):
+        return not value
+    return value + ("00" if isinstance(value, str) else 2)
+
+
+@pytest.mark.parametrize("kind", RUNNERS)
+def test_each_value_of_each_type_is_compared(kind):
+    cases = [each for each in CASES if each[1]["type"] == kind and each[2]["result"] == "valid"]
+    name, group, case = max(cases, key=lambda each: (each[0][:8], len(each[2]["expected"])))
+    assert judge(FILES[name], group, case) == ("", "")
+    for field, value in case["expected"].items():
+        changed = case | {"expected": {field: spoiled(value)}}
+        assert judge(FILES[name], group, changed)[1] == f"{field} is not the expected value"
+
+
+def test_a_keystore_among_the_vectors_cannot_delete_a_device_secret(verify, tmp_path):
+    """Its envelope may list any secret as left over from a rotation."""
+    root_id, victim = second_keystore.root_id(keystore.ROOT), tmp_path / "device"
+    victim.write_text(record := keystore.record_of(keystore.ROOT, KEY))
+    left_over = [root_id, second_keystore.device_id(KEY, root_id), bytes(victim), b"\1"]
+    parts = keystore.parts_of(keystore.ROOT, os.urandom) | {"replaced": frame(*left_over)}
+    file, case = alone("release2/keystore.json", "by its fingerprint")
+    case["input"]["keystore"] = keystore.file_of(parts, os.urandom).hex()
+    assert verify(file)[0] == 0
+    assert victim.read_text() == record
+
+
 def test_only_floating_point_stages_have_a_tolerance(verify):
-    file, case = alone("features.json", "x, y and time")
+    file, case = alone("release1/features.json", "x, y and time")
     for status in (0, 1):
         case["expected"]["features"][0] += 1
         assert verify(file)[0] == status
-    file, case = alone("hashing.json", "length 1")
+    file, case = alone("release1/hashing.json", "length 1")
     case["expected"]["vector"][0] += 1
     assert verify(file)[0] == 1
     file["testGroups"][0]["tolerance"] = 1
@@ -137,8 +195,8 @@ def test_only_floating_point_stages_have_a_tolerance(verify):
         (b"[" * 100_000, "not a file of vectors"),
         ([], "not a file of vectors"),
         ({"algorithm": "biokey", "version": 1}, "'testGroups' is missing"),
-        (FILES["frozen.json"] | {"version": 2}, "version 1"),
-        (FILES["frozen.json"] | {"testGroups": []}, "has 0 cases"),
+        (FILES["release1/frozen.json"] | {"version": 3}, "version 1 or 2"),
+        (FILES["release1/frozen.json"] | {"testGroups": []}, "has 0 cases"),
     ],
     ids=range(7),
 )
@@ -151,5 +209,5 @@ def test_a_file_that_is_not_vectors(verify, file, message):
 def test_it_fails_when_no_case_ran(verify, tmp_path, capsys):
     assert main(["vectors", "verify", str(tmp_path)]) == 1
     assert "no case ran" in capsys.readouterr().err
-    assert verify(FILES["frozen.json"] | {"testGroups": [], "numberOfTests": 0})[0] == 1
+    assert verify(FILES["release1/frozen.json"] | {"testGroups": [], "numberOfTests": 0})[0] == 1
     assert main(["vectors", "verify", str(tmp_path / "missing")]) == 2

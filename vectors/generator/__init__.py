@@ -1,5 +1,5 @@
-"""Writes the test vectors: run `make vectors`.
+"""Writes the test vectors of release 2: run `make vectors`.
 
-Each case's result and stage are declared here, and so are the guesses of the decoder's cases. The
-other values are recorded from biokey, and tests/vectors checks them with a second implementation.
+The second implementation, in tests/vectors, writes each case's bytes, and its result and stage are
+declared here. The other values are recorded from biokey, and the tests check that both agree.
 """

@@ -1,33 +1,45 @@
-"""Files, groups and cases, and randomness that is the same on every machine."""
+"""Files and cases, and the ink, grids and randomness that they are made of on every machine."""
 
 import hashlib
 import json
 import re
-from contextlib import contextmanager
 from itertools import count
-from unittest import mock
+from math import sin
+from pathlib import Path
 
-from biokey.hashing.profile_file import dumps
 from biokey.vectors import verify
+from tests.vectors import second, second_helper
 
+FOLDER = Path(__file__).parents[1]
 NOTES = {
     "Normal": "An ordinary case.",
-    "Rfc": "A known answer from an RFC.",
     "Float": "Computed in floating point: compare within the group's tolerance.",
     "Edge": "A value on, or just past, the edge of an interval or a range.",
     "Cap": "A parameter at, or just past, its limit. Refuse it before using it.",
     "Unicode": "Text whose normal form, letter case or white space matters.",
-    "DecoderLimit": "The most that the decoder must correct, or the least that it must not.",
-    "Miscorrection": "The decoder offers a wrong vector, which only the tag tells from the right.",
     "Policy": "Several writings, all or k of n.",
     "Damage": "Changed, with the checksum left as it was.",
     "Tampering": "Changed, with the checksum made right again.",
+    "Planted": "Made by someone without the root, to pass for the owner's.",
     "Malformed": "Input that breaks a rule of its format.",
-    "WrongSecret": "Intact data, with the wrong device secret, passphrase or writing.",
-    "Frozen": "Written by release 1. Every later release must open it.",
+    "WrongSecret": "Intact data, with the wrong secret, context, passphrase or writing.",
+    "Format1": "Holds what release 1 wrote.",
 }
 USE = {"label": "default", "length": 32, "message": b"biokey"}
 KEY, DEVICE_SECRET = bytes(range(32)), bytes(range(32, 64))
+OPENS = {"key": KEY}
+TRY = {"deviceSecret": DEVICE_SECRET, "passphrase": ""}
+CHEAP = 8, 1, 1  # The least cost that Argon2id allows.
+
+# 32 components keep the files short, and no case on this profile depends on a trained one.
+SMALL_FILE = (
+    b'biokey-profile 1\n{"kind":"profile","name":"small",'
+    b'"features":{"kind":"paper-features","mask":{"dtype":"|b1","shape":[50]}},'
+    b'"intervals":{"kind":"even-centered","scale":6.0,"power":0.15,"strict":0.9},'
+    b'"code":{"kind":"soft-reed-solomon","symbols":2,"spare":1,"shrink":60},'
+    b'"min_samples":4,"population":null,"trained_on":[]}\n' + b"\1" * 32 + bytes(18)
+)
+SMALL = second.read_profile(SMALL_FILE)
 
 
 def noise(seed, size=32):
@@ -40,34 +52,79 @@ def integers(seed, size, low, high):
     return [low + int.from_bytes(data[8 * i : 8 * i + 8]) % (high - low + 1) for i in range(size)]
 
 
-@contextmanager
-def seeded(seed):
-    """Make biokey's salts and keys repeatable."""
+def randomness(seed):
+    """A source of salts and keys that is the same at each run."""
     calls = count()
-    with mock.patch("secrets.token_bytes", lambda size: noise(f"{seed} {next(calls)}", size)):
-        yield
+    return lambda size: noise(f"{seed} {next(calls)}", size)
 
 
-def flip(data, at):
+def flip(data, at=-1):
     changed = bytearray(data)
     changed[at] ^= 1
     return bytes(changed)
 
 
-def checksummed(data):
-    return data + hashlib.sha256(data).digest()
+def scribble(writer, sample=0, pen=False):
+    """One to four strokes of sine waves, in whole numbers. A writer's samples differ a little."""
+    a, b, c, d = (n / 1000 for n in integers(f"writer {writer}", 4, 150, 450))
+    period, pause = 8 + 3 * (writer % 7), 3 + 11 * (writer % 5)
+    sway = [0, 1, -1, 2, -2, 3, -3][sample] / 100
+    strokes, length = [], 96 // (1 + writer % 4)
+    for stroke in range(1 + writer % 4):
+        rows = []
+        for n in range(stroke * length, (stroke + 1) * length + sample % 2):
+            x = 14 * n + 90 * sin(a * n + sway) + 40 * sin(b * n + 1) - 60 * stroke
+            y = 300 + 170 * sin(c * n + stroke) + 90 * sin(d * n + 2 + sway)
+            pressure = 500 + 200 * sin(a * n / 2) + 90 * sin(d * n + sway)
+            row = [x, y, period * (n + pause * stroke), pressure]
+            rows.append([round(value) for value in row[: 3 + pen]])
+        strokes.append(rows)
+    return {"channels": ["x", "y", "t", "pressure"][: 3 + pen], "strokes": strokes}
+
+
+def sample_of(name, number, drift=0):
+    """Features of the small profile, near those of the writing with this name."""
+    mean, error = integers(name, 32, -700, 700), integers(f"{name} {number}", 32, -60, 60)
+    return [m + e + drift * (-1) ** i for i, (m, e) in enumerate(zip(mean, error, strict=True))]
+
+
+def writing(name, profile=SMALL, samples=None, strict=False):
+    samples = samples or [sample_of(name, number) for number in range(4)]
+    grid = second.fit(profile["intervals"], samples, strict)
+    return {"name": name, **grid, "strict": strict, "samples": samples}
+
+
+def enrolled(writings, random, k=1, passphrase=b"", profile=SMALL, **options):
+    """Helper data for `KEY` and its notes, as the second implementation holds them."""
+    helper, notes = second_helper.draft(profile, writings, k, CHEAP, **options)
+    passwords = second_helper.passwords(helper, passphrase)
+    return second_helper.lock(helper, KEY, passwords, random), notes
+
+
+def stored(helper, notes, random, secret=DEVICE_SECRET, context=b""):
+    return second_helper.store(helper, KEY, notes, secret, random, context)
+
+
+def from_release1(name, comment):
+    """One of release 1's files, and the inputs and values of its first case with this comment."""
+    file = json.loads((FOLDER / "release1" / f"{name}.json").read_bytes())
+    for group in file["testGroups"]:
+        for case in group["tests"]:
+            if comment in (case["comment"], f"{group['comment']}: {case['comment']}"):
+                return file, group["input"] | case["input"], case["expected"]
+    raise LookupError(comment)
 
 
 class File:
-    def __init__(self, header, profiles=(), inks=None):
+    def __init__(self, header, inks=None, **profiles):
         self.data = {
             "algorithm": "biokey",
-            "schema": "schema.json",
+            "schema": "../schema.json",
             "version": verify.VERSION,
             "header": header,
             "numberOfTests": 0,
             "notes": {},
-            "profiles": {profile.name: dumps(profile).hex() for profile in profiles},
+            "profiles": verify.plain(profiles),
             "inks": dict(inks or {}),
             "testGroups": [],
         }
@@ -94,6 +151,9 @@ class File:
         made = {name: value for name, (_, value) in verify.run(file, group, case).values.items()}
         if "description" in made:
             made["description"] = [round(value, 4) + 0.0 for value in made["description"]]
+        # Decoders may differ in all but their first guess.
+        made |= {name: made[name][:1] for name in ("guesses", "answers") if name in made}
+        made.pop("guessCount", None)
         names = made if record is None else record.split()
         case["expected"] = {name: made[name] for name in names if name in made}
         case["expected"] |= verify.plain(expect or {})
