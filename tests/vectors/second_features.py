@@ -188,7 +188,7 @@ def projected(projection, ink):
 
     a = layer("linear", description(projection["kind"], ink))
     h = layer("hidden", a)
-    correction = layer("output", h / (1 + exp(-h)))
+    correction = layer("output", h / (1 + exp(-h.clip(-700))))  # Beyond that, exp overflows.
     raw = a[: len(correction)] + correction
     e = 0.425 if projection["kind"] == "projection" else 0.35
     scaled_up = 64 * projection["gain"] * raw * (np.mean(raw**2) + EPS) ** -e

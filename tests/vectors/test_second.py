@@ -87,7 +87,7 @@ def features_of(sample):
     return second_features.features(PROFILE, second_features.strokes_of(plain(sample)))
 
 
-def opened(kind, inks, **inputs):
+def opened(kind, inks, /, **inputs):
     """What the second implementation makes of a case that it must accept."""
     given = second_cases.spelled({"deviceSecret": SECRET, "passphrase": "", **USE, **inputs})
     made, stage = second_cases.run(kind, given, inks={n: plain(i) for n, i in inks.items()})
