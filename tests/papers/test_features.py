@@ -8,7 +8,7 @@ from biokey.hashing.intervals import FEATURE_LIMIT
 from biokey.hashing.papers.profiles import TABLE_7, scheidat2008, vielhauer2004
 from biokey.ink.synthetic import SyntheticWriter
 
-# The worked example of docs/spec-papers.md: x, y, t, pressure, azimuth, altitude.
+# The worked example of docs/spec.md: x, y, t, pressure, azimuth, altitude.
 STROKES = [
     [(0, 0, 0, 0.2, 100, 50), (160, 0, 200, 0.6, 110, 50), (80, 0, 600, 0.4, 120, 50)],
     [(0, 40, 800, 0.4, 100, 60), (0, 120, 1000, 0.4, 70, 40)],

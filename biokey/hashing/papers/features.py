@@ -1,4 +1,4 @@
-"""The papers' features. docs/spec-papers.md gives the reading of each."""
+"""The papers' features. docs/spec.md gives the reading of each."""
 
 from __future__ import annotations
 
