@@ -21,7 +21,13 @@ PASSPHRASE, LABEL = "\u00c5ngstr\u00f6m \ufb01 \U0001fa77", "cafe\u0301"
 
 
 def named(keys):
-    return [keys.symmetric(LABEL).hex(), keys.ed25519(LABEL).sign(b"text").hex(), *keys.strength]
+    return [
+        keys.symmetric(LABEL).hex(),
+        keys.ed25519(LABEL).sign(b"text").hex(),
+        keys.public_bytes("p256", LABEL).hex(),
+        keys.public_bytes("secp256k1", LABEL).hex(),
+        *keys.strength[:2],
+    ]
 
 
 def write(folder):
@@ -39,8 +45,14 @@ def write(folder):
         made = biokey.enroll(samples, **options)
         with biokey.Keystore.create(samples, folder / f"{n}.keystore", **options) as store:
             keys = [named(made.keys), named(store.keys)]
+        taught = {name: writer.sample(7) for name, writer in writers.items()}
+        helper = made.helper
+        if "profile" not in options:  # The papers' profiles do not learn.
+            helper = biokey.learn(
+                helper, taught, device_secret=SECRET, passphrase=PASSPHRASE
+            ).helper
         inks = {name: dumps(writer.sample(6)) for name, writer in writers.items()}
-        record = {"helper": made.helper.hex(), "inks": inks, "keys": keys}
+        record = {"helper": helper.hex(), "inks": inks, "keys": keys}
         (folder / f"{n}.json").write_text(json.dumps(record))
 
 
@@ -82,7 +94,9 @@ def main(old, new, work):
             stdout=subprocess.DEVNULL,
         )
         for path in (work / "made").iterdir():
-            assert path.read_bytes() == (CHECKOUT / "vectors" / path.name).read_bytes(), path.name
+            assert path.read_bytes() == (CHECKOUT / "vectors/release2" / path.name).read_bytes(), (
+                path.name
+            )
         print("generated the same vectors", flush=True)
 
 

@@ -1,11 +1,11 @@
 """Mutated files give a BiokeyError or the right key: python -m tests.hardening.fuzz [ROUNDS].
 
 Most mutations are made by someone who can mend the checksum, or who holds the device secret, since
-the others never get past the checksum. Each round follows from the seed, its target and its number.
+the others never get past the checksum. The second implementation seals those again. Each round's
+mutation follows from the seed, its target and its number. tests/guard fuzzes the guard's messages.
 """
 
 import argparse
-import hashlib
 import random
 import resource
 import signal
@@ -17,17 +17,21 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from biokey import BiokeyError, Keystore, Stretch, read_ink, reproduce
-from biokey.extractor.helper import seal, unseal
+from biokey import BiokeyError, Ink, Keys, Keystore, Strength, Stretch, learn, read_ink, reproduce
 from biokey.hashing.papers.profiles import vielhauer2004
 from biokey.hashing.profile_file import dumps, loads
 from biokey.hashing.registry import load_profile
-from biokey.keystore import format, phrase
-from tests.extractor.common import SECRET, as_csv, enroll, ink, samples
+from biokey.keystore.pairing import Pairing, parse_recipient
+from tests.extractor.common import SECRET, as_csv, enroll, ink, samples, with_pen
 from tests.ink import files
 from tests.ink.test_hostile import damage
-from vectors.generator.kit import seeded
+from tests.vectors import second_helper, second_keystore
+from tests.vectors.second import box, checksummed, frame, sha256, unbox, unframe
+from vectors.generator import keystore as made_keystore
+from vectors.generator.keystore import OLD_FILE, RELEASE1, ROOT
+from vectors.generator.kit import DEVICE_SECRET, KEY, from_release1, randomness, scribble
 
+PASSPHRASE = made_keystore.TRY["passphrase"]
 SECONDS = 5  # Of CPU, for one round.
 MEMORY = 2**30  # Of address space, for the process.
 EXTREMES = [0, 1, 2, 5, 6, 16, 17, 64, 65, 127, 128, 255, 1024, 65535, 2**31 - 1, 2**31, 2**32 - 1]
@@ -58,8 +62,16 @@ def outside(data, rng):
     """A mutation by someone with no secret, who may mend the checksum."""
     if rng.random() < 0.3:
         return mutate(data, rng)
-    content = mutate(data[:-32], rng)
-    return content + hashlib.sha256(content).digest()
+    return checksummed(mutate(data[:-32], rng))
+
+
+def with_one_mutated(fields, rng):
+    name = rng.choice(list(fields))
+    return fields | {name: mutate(fields[name], rng)}
+
+
+def as_ink(plain):
+    return Ink.from_strokes(plain["strokes"], plain["channels"])
 
 
 def same(keys, enrolled):
@@ -71,46 +83,171 @@ def helpers(folder):
     two = {"a": ink(1), "b": ink(2)}
     kinds = [
         (enroll(), ink(1)),
+        (enroll([with_pen(sample) for sample in samples(1)]), with_pen(ink(1))),
         (enroll(profile="vielhauer2004-table7", min_bits=0), ink(1, 0)),
         (enroll({name: three[name] for name in two}), two),
         (enroll(three, require=2), two),
     ]
 
     def attempt(rng):
-        ((made, given),) = rng.choices(kinds, [8, 8, 1, 1])
-        secret = rng.choice([SECRET, None])
-        body = unseal(made.helper, SECRET)
-        if rng.random() < 0.5:
-            data = outside(seal(body, secret), rng)
-        else:
-            data = seal(mutate(body, rng), secret)
-        same(reproduce(data, given, device_secret=secret), made.keys)
+        ((made, given),) = rng.choices(kinds, [6, 2, 8, 1, 1])
+        secret, layer = rng.choice([SECRET, None]), rng.random()
+        body = second_helper.unseal(made.helper, SECRET)[33:]
+        if layer < 0.1:  # By a holder of the key.
+            key, helper = made.match.key, second_helper.read(made.helper, SECRET)
+            notes = second_helper.notes_of(helper, key)
+            fields = second_helper.body_fields(helper, key, notes, rng.randbytes)
+            plain = frame(*with_one_mutated(second_helper.notes_fields(notes), rng).values())
+            fields["notes box"] = box(key, "helper-notes", plain, b"", rng.randbytes)
+            body = second_helper.body_of(fields, key)
+        elif layer < 0.6:
+            body = mutate(body, rng)
+        data = second_helper.seal(body, secret, rng.randbytes)
+        data = outside(data, rng) if layer >= 0.6 else data
+        same(learn(data, given, device_secret=secret).keys, made.keys)
 
     return attempt
 
 
-def keystores(folder):
-    path = folder / "keystore"
-    made = Keystore.create(samples(1), path, device_secret=SECRET, stretch=Stretch.TESTING)
-    made.put_secrets({"a": b"one", "b": b""})
-    data, root = path.read_bytes(), phrase.decode(made.recovery_phrase)
-    whole = format.parse(data)
-    index, vault = format.open_index(whole, SECRET), format.open_vault(whole, root)
+def old_helpers(folder):
+    """Format 1, in its own envelope and in that of format 2."""
+    frozen, given, _ = from_release1("frozen", "from ink")
+    index = second_keystore.open_locked(OLD_FILE, [{"secret": DEVICE_SECRET}])
+    kinds = []
+    for data, secret, plain, passphrase in [
+        (bytes.fromhex(given["helper"]), DEVICE_SECRET, frozen["inks"]["owner"], ""),
+        (index["slots"][0][1], index["helper_key"], RELEASE1["inks"]["owner"], PASSPHRASE),
+    ]:
+        keys = reproduce(data, as_ink(plain), device_secret=secret, passphrase=passphrase)
+        kinds.append((data, secret, as_ink(plain), passphrase, keys))
 
     def attempt(rng):
-        (layer,) = rng.choices(["file", "index", "vault"], [6, 3, 1])
+        data, secret, given, passphrase, keys = rng.choice(kinds)
+        body = mutate(second_helper.unseal(data, secret)[33:], rng)
+        data, secret = rng.choice(
+            [
+                (outside(data, rng), secret),
+                (checksummed(second_helper.MAGIC + b"\1\0" + body), None),
+                (second_helper.seal(body, secret, rng.randbytes, version=1), secret),
+            ]
+        )
+        same(learn(data, given, device_secret=secret, passphrase=passphrase).keys, keys)
+
+    return attempt
+
+
+class Memory:
+    name = "fuzz"
+
+    def __init__(self, data):
+        self.data = data
+
+    def load(self):
+        return self.data
+
+    def swap(self, old, new):
+        self.data = new
+        return True
+
+
+def unlock(data, sample, secret=DEVICE_SECRET, *, by_root=False):
+    """Read all that a keystore holds. Only what its root wrote may differ from the original."""
+    store = Keystore(Memory(data), device_secret=secret)
+    if store.format_version == 2 and not by_root:
+        expected = {(kind, label): key for kind, label, key in second_keystore.default_keys(ROOT)}
+        assert store.public_keys == expected, "a wrong public key"
+    with store.unlock(sample, passphrase=PASSPHRASE) as unlocked:
+        same(unlocked.keys, Keys(ROOT, Strength(0)))
+        if not by_root:
+            assert store.public_key() == unlocked.keys.public_bytes("ed25519", "default")
+            assert unlocked.get_secret("token") == b"an existing token", "a wrong secret"
+        return [unlocked.get_secret(name) for name in store.secret_names]
+
+
+def keystores(folder):
+    earlier = frame(second_keystore.root_id(ROOT), bytes(16), b"caller")
+    parts = made_keystore.parts_of(ROOT, randomness("fuzz"))
+    parts |= {"old_copies": earlier + frame(bytes(16)), "replaced": earlier + frame(b"\0")}
+    sealed = second_keystore.sealed_parts(ROOT, parts, randomness("sealed"))
+    data = second_keystore.assemble(sealed, DEVICE_SECRET, randomness("file"))
+    owner, records = as_ink(scribble(1)), folder / "device"
+
+    def attempt(rng):
+        (layer,) = rng.choices(["file", "device secret", "root", "record"], [4, 3, 2, 1])
         if layer == "file":
-            changed = outside(data, rng)
-        elif layer == "index":
-            changed = format.pack(whole.fingerprint, SECRET, whole.vault, mutate(index, rng))
+            unlock(outside(data, rng), owner)
+        elif layer == "device secret":
+            changed = with_one_mutated(sealed, rng)
+            unlock(second_keystore.assemble(changed, DEVICE_SECRET, rng.randbytes), owner)
+        elif layer == "root":
+            changed = with_one_mutated(parts, rng)
+            unlock(made_keystore.file_of(changed, rng.randbytes), owner, by_root=True)
         else:
-            sealed = format.seal_vault(root, mutate(vault, rng))
-            changed = format.pack(whole.fingerprint, SECRET, sealed, index)
-        path.write_bytes(changed)
-        with Keystore(path, device_secret=SECRET).unlock(ink(1)) as unlocked:
-            same(unlocked.keys, made.keys)
-            assert unlocked.store.public_keys == made.store.public_keys, "a wrong public key"
-            assert layer == "vault" or unlocked.get_secret("a") == b"one", "a wrong secret"
+            records.write_bytes(mutate(made_keystore.record_of().encode(), rng))
+            unlock(data, owner, records)
+
+    return attempt
+
+
+def old_keystores(folder):
+    """Format 1, which an unlock migrates."""
+    old, owner = second_keystore.split(OLD_FILE), as_ink(RELEASE1["inks"]["owner"])
+    index = unbox(DEVICE_SECRET, "keystore-index", old["index"], old["head"], "")
+    vault = unbox(ROOT, "keystore-vault", old["vault"], OLD_FILE[:32], "")
+
+    def attempt(rng):
+        (layer,) = rng.choices(["file", "device secret", "root"], [5, 3, 2])
+        if layer == "file":
+            return unlock(outside(OLD_FILE, rng), owner)
+        head, changed = old["head"], index
+        if layer == "device secret" or rng.random() < 0.5:
+            changed = mutate(index, rng)
+        if layer == "root":
+            plain = frame(sha256(changed)) + vault[36:]
+            plain = mutate(plain, rng) if changed is index else plain
+            head = head[:48] + frame(box(ROOT, "keystore-vault", plain, head[:32], rng.randbytes))
+        data = checksummed(
+            head + box(DEVICE_SECRET, "keystore-index", changed, head, rng.randbytes)
+        )
+        return unlock(data, owner, by_root=layer == "root")
+
+    return attempt
+
+
+def parcels(folder):
+    """Recipients and parcels. Anyone can make a parcel, so most are sealed again."""
+    receiver, parts = Pairing(KEY), made_keystore.parts_of(ROOT, randomness("fuzz"))
+    slot = unframe(parts["slots"], "")
+    vault = frame(parts["secrets"], frame(parts["helper_key"], slot[1], b"", b"\1"))
+    fields = {"root": ROOT, "vault": vault, "keys": parts["public_keys"], "data": frame(b"a", b"b")}
+    data, owner = made_keystore.file_of(parts, randomness("file")), as_ink(scribble(1))
+
+    def attempt(rng):
+        layer = rng.random()
+        if layer < 0.2:
+            text = mutate(receiver.recipient.encode(), rng).decode(errors="surrogateescape")
+            assert parse_recipient(text) == parse_recipient(receiver.recipient), "a wrong recipient"
+            return
+        changed = with_one_mutated(fields, rng) if layer < 0.7 else fields
+        sealed = second_keystore.seal_parcel(receiver.recipient, changed.values(), rng.randbytes)
+        parcel = receiver.open(sealed if layer < 0.7 else mutate(sealed, rng))
+        storage, options = Memory(data), {"device_secret": DEVICE_SECRET}
+        if rng.random() < 0.5:
+            with Keystore(storage, **options).unlock(owner, passphrase=PASSPHRASE) as unlocked:
+                unlocked.merge(parcel)
+        else:
+            storage.data, options["fingerprint"] = None, second_keystore.fingerprint(ROOT).hex()
+            settings = {
+                "profile": "vielhauer2004-table7",
+                "min_bits": 0,
+                "stretch": Stretch.TESTING,
+            }
+            enrolled = [as_ink(scribble(1, number)) for number in range(5)]
+            Keystore.join(parcel, enrolled, storage, passphrase=PASSPHRASE, **options, **settings)
+        unlock(storage.data, owner, by_root=True)
+        shown = Keystore(storage, device_secret=DEVICE_SECRET).public_keys
+        for kind, label, key in second_keystore.default_keys(ROOT):
+            assert shown[kind, label] == key, "a wrong public key"
 
     return attempt
 
@@ -147,13 +284,21 @@ def profiles(folder):
 
 
 # Each target, with its share of the rounds. Profiles come on top of the rounds asked for.
-TARGETS = {helpers: 0.4, keystores: 0.3, inks: 0.3, profiles: 0.02}
+TARGETS = {
+    helpers: 0.25,
+    old_helpers: 0.1,
+    keystores: 0.2,
+    old_keystores: 0.1,
+    parcels: 0.1,
+    inks: 0.25,
+    profiles: 0.02,
+}
 
 
 def run(target, rounds, seed):
     """How many rounds ended in each way. Anything but a BiokeyError or the key is a FAULT."""
     outcomes = Counter()
-    with TemporaryDirectory() as folder, seeded(seed):
+    with TemporaryDirectory() as folder:
         attempt = target(Path(folder))
         for number in range(rounds):
             signal.setitimer(signal.ITIMER_PROF, SECONDS)

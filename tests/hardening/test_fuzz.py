@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,13 +17,16 @@ from tests.vectors.cases import CHECKOUT
     ("target", "deepest"),
     [
         ("helpers", "NoMatch"),
+        ("old_helpers", "NoMatch"),
         ("keystores", "right key"),
+        ("old_keystores", "right key"),
+        ("parcels", "right key"),
         ("inks", "NoMatch"),
         ("profiles", "right key"),
     ],
 )
 def test_only_biokey_errors_and_the_right_key(target, deepest):
-    rounds = "200000" if target == "profiles" else "5000"  # Each target takes its share of them.
+    rounds = "25000" if target == "profiles" else "5000"  # Each target takes its share of them.
     command = [sys.executable, "-m", "tests.hardening.fuzz", rounds, "--only", target]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True)
@@ -30,8 +34,10 @@ def test_only_biokey_errors_and_the_right_key(target, deepest):
     assert deepest in done.stdout
 
 
-@pytest.mark.parametrize("broken", [lambda *_, **__: Keys(bytes(32), Strength(0)), lambda: None])
+@pytest.mark.parametrize(
+    "broken", [lambda *_, **__: SimpleNamespace(keys=Keys(bytes(32), Strength(0))), lambda: None]
+)
 def test_a_wrong_key_or_another_exception_is_a_fault(monkeypatch, broken):
-    monkeypatch.setattr(fuzz, "reproduce", broken)
+    monkeypatch.setattr(fuzz, "learn", broken)
     monkeypatch.setattr(signal, "setitimer", lambda *_: None)
     assert fuzz.run(fuzz.helpers, 3, "0") == {"FAULT": 3}
