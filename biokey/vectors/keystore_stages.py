@@ -94,6 +94,7 @@ def parcel(given: Given) -> Steps:
     opened.check(given["fingerprint"])
     belongings = opened.belongings
     yield {"root": belongings.root, "secrets": dict(belongings.secrets)} | _public(belongings)
+    yield {"guarded": opened.guarded}
 
 
 def merge(given: Given) -> Steps:

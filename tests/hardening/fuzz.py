@@ -111,18 +111,18 @@ def helpers(folder):
 
 def old_helpers(folder):
     """Format 1, in its own envelope and in that of format 2."""
-    frozen, given, _ = from_release1("frozen", "from ink")
+    _, given, _ = from_release1("enrolling", "biokey1: that helper data: a new sample")
     index = second_keystore.open_locked(OLD_FILE, [{"secret": DEVICE_SECRET}])
-    kinds = []
-    for data, secret, plain, passphrase in [
-        (bytes.fromhex(given["helper"]), DEVICE_SECRET, frozen["inks"]["owner"], ""),
-        (index["slots"][0][1], index["helper_key"], RELEASE1["inks"]["owner"], PASSPHRASE),
+    kinds, owner = [], as_ink(RELEASE1["inks"]["owner"])
+    for data, secret, passphrase in [
+        (bytes.fromhex(given["helper"]), DEVICE_SECRET, ""),
+        (index["slots"][0][1], index["helper_key"], PASSPHRASE),
     ]:
-        keys = reproduce(data, as_ink(plain), device_secret=secret, passphrase=passphrase)
-        kinds.append((data, secret, as_ink(plain), passphrase, keys))
+        keys = reproduce(data, owner, device_secret=secret, passphrase=passphrase)
+        kinds.append((data, secret, passphrase, keys))
 
     def attempt(rng):
-        data, secret, given, passphrase, keys = rng.choice(kinds)
+        data, secret, passphrase, keys = rng.choice(kinds)
         body = mutate(second_helper.unseal(data, secret)[33:], rng)
         data, secret = rng.choice(
             [
@@ -131,7 +131,7 @@ def old_helpers(folder):
                 (second_helper.seal(body, secret, rng.randbytes, version=1), secret),
             ]
         )
-        same(learn(data, given, device_secret=secret, passphrase=passphrase).keys, keys)
+        same(learn(data, owner, device_secret=secret, passphrase=passphrase).keys, keys)
 
     return attempt
 
@@ -220,6 +220,7 @@ def parcels(folder):
     slot = unframe(parts["slots"], "")
     vault = frame(parts["secrets"], frame(parts["helper_key"], slot[1], b"", b"\1"))
     fields = {"root": ROOT, "vault": vault, "keys": parts["public_keys"], "data": frame(b"a", b"b")}
+    fields["guarded"] = b"\0"
     data, owner = made_keystore.file_of(parts, randomness("file")), as_ink(scribble(1))
 
     def attempt(rng):

@@ -317,7 +317,7 @@ def sketch(features):
 
 def is_repeat(features, seen):
     differences = ([a - b for a, b in zip(sketch(features), old, strict=True)] for old in seen)
-    return any(sum(((d + 128) % 256 - 128) ** 2 for d in each) <= 9 * 16 for each in differences)
+    return any(sum(((d + 128) % 256 - 128) ** 2 for d in each) <= 4 * 16 for each in differences)
 
 
 def follow(hand, x):

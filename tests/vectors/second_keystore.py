@@ -343,9 +343,10 @@ def open_parcel(data, private):
     need(data[:46] == PARCEL + public(private, "x25519"), "parcel")
     shared = shared_secret(private, data[46:78])
     plain = unbox(shared, "keystore-parcel", data[78:], data[:78], "parcel")
-    root, vault, keys, public_data = unframe(plain, "parcel", 4)
+    root, vault, keys, public_data, guarded = unframe(plain, "parcel", 5)
     need(len(root) == 32, "parcel")
     opened = {"publicKeys": keys_in(keys, "parcel"), "publicData": named_in(public_data, "parcel")}
+    opened["guarded"] = flag(guarded, "parcel")
     return opened | {"root": root, "secrets": secrets_in(vault, "parcel")}
 
 

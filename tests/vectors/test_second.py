@@ -146,7 +146,7 @@ def test_it_opens_a_keystore_after_each_kind_of_change(tmp_path):
         parcel = second_keystore.open_parcel(
             unlocked.export_to(receiver.recipient), receiver.secret
         )
-        assert second_cases.spelled(parcel).items() <= made.items()
+        assert second_cases.spelled(parcel).items() <= (made | {"guarded": False}).items()
 
 
 @pytest.mark.parametrize(

@@ -260,11 +260,19 @@ def build_pairing():
         file.invalid(comment, "Malformed", "recipient", recipient=wrong)
 
     vault = frame(named_table(SECRETS), table([[KEY, b"helper data", b"", b"\1"]]))
-    fields = [ROOT, vault, keys_table(default_keys(ROOT)), named_table({"a name": b"a value"})]
+    fields = [
+        ROOT,
+        vault,
+        keys_table(default_keys(ROOT)),
+        named_table({"a name": b"a value"}),
+        b"\0",
+    ]
     parcel = second_keystore.seal_parcel(recipient, fields, random)
     given = {"private": private, "parcel": parcel, "fingerprint": fingerprint(ROOT).hex()}
     file.group("Parcel", "Parcels", **given)
     file.valid("unchanged", expect={"recipient": recipient, "root": ROOT, "secrets": SECRETS})
+    guarded = second_keystore.seal_parcel(recipient, [*fields[:4], b"\1"], random)
+    file.valid("from a guarded keystore", "Normal", {"guarded": True}, "", parcel=guarded)
     file.invalid("another receiver", "WrongSecret", "parcel", private=KEY)
     for field, at in [("version", 13), ("recipient", 14), ("sender's key", 46), ("box", -1)]:
         file.invalid(f"a bit of the {field}", "Tampering", "parcel", parcel=flip(parcel, at))
@@ -275,7 +283,8 @@ def build_pairing():
     for comment, flags, stage, wrong in [
         ("an intruder's root", "Planted", "fingerprint", [INTRUDER, *fields[1:]]),
         ("a short root", "Malformed", "parcel", [ROOT[1:], *fields[1:]]),
-        ("a field too few", "Malformed", "parcel", fields[:3]),
+        ("a field too few", "Malformed", "parcel", fields[:4]),
+        ("a flag of 2", "Malformed", "parcel", [*fields[:4], b"\2"]),
     ]:
         changed = second_keystore.seal_parcel(recipient, wrong, random)
         file.invalid(comment, flags, stage, parcel=changed)

@@ -78,8 +78,8 @@ def _repeats(file, random):
     for comment, changes, expect in [
         ("an enrolled sample", [0] * 32, unchanged),
         ("one that differs only past the 16th feature", [0] * 16 + [30] * 16, unchanged),
-        ("a mean square of 9", [6] * 32, unchanged),
-        ("just over 9", [8] + [6] * 31, NEW),
+        ("a mean square of 4", [4] * 32, unchanged),
+        ("just over 4", [6] + [4] * 31, NEW),
     ]:
         sample = [f + change for f, change in zip(first, changes, strict=True)]
         file.valid(comment, "Float Edge", expect, features={"a": sample})
