@@ -91,7 +91,8 @@ class Access:
         if misses := unlocked.misses:
             self.warn(
                 f"The guard counted {misses} miss{'es' * (misses > 1)} since the last unlock. "
-                "If that was not you, someone else has your keystore and its device secret."
+                "If that was not you, someone else has your keystore and its device secret: "
+                "'biokey passphrase' shuts out their copy."
             )
         self.report_notices()
 

@@ -228,7 +228,7 @@ def _guarded_predecessor(origin: Origin, doomed: Sequence[bytes]) -> Predecessor
     """Only a deleted device secret shows that the file in place is no copy of a working one."""
     file = origin.in_place
     if file and file.index and file.device_id in doomed and _guard_of(file):
-        return keystore.guarding.Predecessor(file.belongings.root, file.index)
+        return keystore.guarding.Predecessor(file.belongings.root, file.index, file.guard_tickets)
     return None
 
 

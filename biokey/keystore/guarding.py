@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from biokey.errors import GuardError, GuardRevoked, InvalidArgument
 from biokey.extractor.enrollment import locked
@@ -55,13 +56,14 @@ def tickets(guard: Guard, root: bytes, index: Index, slots: Iterable[Slot]) -> l
 def redeem(pending: Iterable[bytes], known: Guard | None, notify: Notify) -> set[bytes]:
     """Retire the tickets' records. Returns the tickets that need not be kept."""
     done = set()
-    with _told(notify, "Old copies of the keystore are not yet revoked at their guard"):
-        for ticket in pending:
-            location = ticket_location(ticket)
-            guard = known if known and known.location == location else Guard(location)
-            with suppress(GuardRevoked):  # The root that signed it has no record left there.
-                guard.retire(ticket)
-            done.add(ticket)
+    # An earlier guard that is gone must not hold up the present one's tickets.
+    for location, group in groupby(pending, ticket_location):
+        guard = known if known and known.location == location else Guard(location)
+        with _told(notify, "Old copies of the keystore are not yet revoked at their guard"):
+            for ticket in group:
+                with suppress(GuardRevoked):  # The root that signed it has no record left there.
+                    guard.retire(ticket)
+                done.add(ticket)
     return done
 
 
@@ -71,6 +73,7 @@ class Predecessor(Confidential):
 
     root: bytes
     index: Index
+    unredeemed: tuple[bytes, ...]  # The tickets for slots that had left it already.
 
     @property
     def link(self) -> Link:
@@ -82,7 +85,9 @@ class Predecessor(Confidential):
         return place(pending, guard, ownership(self.root, self.link))
 
     def tickets(self) -> list[bytes]:
-        return tickets(Guard(self.link.location), self.root, self.index, self.index.slots)
+        location = self.link.location
+        earlier = [ticket for ticket in self.unredeemed if ticket_location(ticket) == location]
+        return earlier + tickets(Guard(location), self.root, self.index, self.index.slots)
 
     def start_afresh(self, root: bytes, notify: Notify) -> None:
         """End any lock, but only once the old slots are gone, and with them a thief's copies."""

@@ -133,6 +133,8 @@ class Repository(Reader):
                     if secret != now.device.secret or after.root != root:
                         after = changes.count_copies(after, [copies])
                 elif _same(before, after) and not _must_be_rewritten(now):
+                    with suppress(OSError):  # The folder may be read-only.
+                        self.storage.tidy()
                     self._settle()
                     return after
                 if optional and self.storage.read_only:

@@ -26,6 +26,7 @@ class Salvage(Confidential):
     device_id: bytes
     old_copies: tuple[OldCopies, ...]
     index: Index | None
+    guard_tickets: tuple[bytes, ...] = ()
 
 
 def salvage(data: bytes, roots: Iterable[bytes], devices: Devices) -> Salvage | None:
@@ -49,7 +50,7 @@ def _format2(data: bytes, root: bytes, devices: Devices) -> Salvage:
     secret = SecretReference(root_id, header.device_id, places.get(header.device_id, ""))
     copies = (*ledger.old_copies, OldCopies(secret, contents.weakest(ledger.claims)))
     belongings = _belongings(root, vault, index)
-    return Salvage(belongings, header.device_id, copies, index)
+    return Salvage(belongings, header.device_id, copies, index, ledger.guard_tickets)
 
 
 def _format1(data: bytes, root: bytes, devices: Devices) -> Salvage:

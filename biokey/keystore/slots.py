@@ -246,6 +246,7 @@ def _guarded_matches(
     """As `_matches`, but each try asks every slot at once: a sample costs one try, not several."""
     names, key = [name for name, _ in samples], index.helper_key
     left = {slot: _groups(open_helper(slot.helper, key), names) for slot in slots}
+    proved: set[int] = set()
     while tried := [(slot, groups.pop(0)) for slot, groups in left.items() if groups]:
         attempts = [Attempt(s.helper, _inks(group, samples), profile_of(s)) for s, group in tried]
         try:
@@ -254,9 +255,13 @@ def _guarded_matches(
             ):
                 slot, group = tried[position]
                 del left[slot]
+                inks = [found.samples[i].ink for i in found.proved]
+                proved.update(i for i in group.values() if samples[i][1] in inks)
                 yield slot, PendingSlot(found, slot.profile), group.values()
         except (NoMatch, InvalidInk) as error:
             errors.insert(0, error)  # The last miss knows how many tries are left.
+        for groups in left.values():  # A sample that opened one slot would most likely be a miss.
+            groups.sort(key=lambda group: len(proved.intersection(group.values())))
 
 
 def _inks(group: Mapping[str, int], samples: Sequence[NamedSample]) -> Ink | dict[str, Ink]:

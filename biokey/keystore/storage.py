@@ -63,6 +63,10 @@ class KeystoreFile:
         files.make_folder(folder)
         return files.lock_folder(folder, patience)
 
+    def tidy(self) -> None:
+        """Under the lock, delete what a killed change had staged. It may be an unguarded copy."""
+        files.discard(files.staged_path(self.name, "next"))
+
     def commit(
         self,
         old: bytes | None,
@@ -105,6 +109,9 @@ class CallersStorage:
 
     def lock(self, patience: float = float("inf")) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def tidy(self) -> None:
+        """A swap stages nothing."""
 
     def commit(
         self,

@@ -329,14 +329,34 @@ class Unlocked(Confidential):
         rewritten = self._rewritten(self._passphrase, self._passphrase_bits, invited)
         self._replace_slots(rewritten, removed, revoke=True)
         self.store.use_guard(invited)
+        for secret in self._kept_for_old_copies() if invited else ():
+            self._repository.notify(
+                "Copies from before the move still open, for as long as their device secret is "
+                f"kept ({secret.place}). If they are unguarded, nothing limits a thief's tries."
+            )
 
     def settle_with_guard(self, guard: Guard | None = None) -> None:
-        """Retire the records of slots that are gone. If a change could not, an unlock does."""
-        if tickets := self._state.ledger.guard_tickets:
+        """Retire the records of slots that are gone, once no kept device secret opens them.
+
+        If a change could not, or kept its device secret, a later unlock does.
+        """
+        if (tickets := self._state.ledger.guard_tickets) and not self._kept_for_old_copies():
             known = guard or self.store.guard_client()
             done = keystore.guarding.redeem(tickets, known, self._repository.notify)
             with suppress(Exception):  # A ticket that stays is only redeemed again.
                 self._update(lambda state: changes.with_tickets(state, done=done), optional=True)
+
+    def _kept_for_old_copies(self) -> list[SecretReference]:
+        """The device secrets that open an earlier state of this keystore, and are to stay."""
+        repository = self._repository
+        doomed = {old.secret.device_id for old in repository.snapshot.replaced if old.delete}
+        return [
+            secret
+            for secret, claim in self._state.ledger.old_copies
+            if claim != contents.UNLIMITED
+            and secret.device_id not in doomed
+            and repository.is_kept(secret)
+        ]
 
     def _account(self, root: bytes) -> Guard | None:
         guard, link = self.store.guard_client(), self.store.guard_link
@@ -418,7 +438,7 @@ class Unlocked(Confidential):
 
         def change(state: State) -> State:
             self._check_unchanged(state)
-            if guard and revoke:
+            if guard:
                 state = self._retiring(state, guard, [*removed, *new])
             departing = [*removed, *new] if new_grids else removed
             if grids := [state.slots[name][0] for name in departing]:
@@ -436,10 +456,10 @@ class Unlocked(Confidential):
 
     def _retiring(self, state: State, guard: Guard, names: Collection[str]) -> State:
         """Work on a copy must not lock the original, whose slots have the same records."""
-        if not self._leaves_no_copy(state):
+        slots = [slot for slot in state.index.slots if slot.name in names]
+        if slots and not self._leaves_no_copy(state):
             self._repository.notify("The guard keeps the old slots, which a copy may still need.")
             return state
-        slots = [slot for slot in state.index.slots if slot.name in names]
         tickets = keystore.guarding.tickets(guard, state.root, state.index, slots)
         return changes.with_tickets(state, tickets)
 

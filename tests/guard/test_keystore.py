@@ -1,13 +1,16 @@
 """A keystore under a guard: every change works as before, and old copies are revoked."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 import biokey
-from biokey import Keystore
+from biokey import Keystore, files
 from biokey.extractor.helper import open_helper
+from biokey.extractor.primitives import framed
 from biokey.ink.synthetic import SyntheticWriter
+from biokey.keystore import changes
 from biokey.keystore.pairing import Pairing
 from tests.guard.common import STRANGER
 from tests.guard.servers import free_port
@@ -113,6 +116,57 @@ def test_a_change_revokes_even_a_copy_that_was_stolen_with_its_secret(
     again.add_slot("third", samples(4), **QUICK)
     assert len({slot.guarded for slot in again.store.slots}) == 1
     assert Keystore().unlock(ink(4), passphrase=passphrase)
+
+
+@pytest.mark.parametrize(
+    "revoke",
+    [
+        lambda u: u.change_passphrase("0815"),
+        lambda u: u.move_to_guard(None),
+        lambda u: Keystore.recover(u.recovery_phrase, samples(2), **QUICK),
+        lambda u: (u.store.rotate_device_secret(), Keystore().unlock(ink(1), passphrase="4711")),
+    ],
+    ids=["passphrase", "move back", "recover", "rotate device secret"],
+)
+def test_slots_that_were_kept_for_a_device_secret_go_when_it_does(guarded, steal, revoke):
+    stolen = steal()
+    guarded.change_passphrase("4711", keep_device_secret=True)
+    unlocked = Keystore().unlock(ink(1), passphrase="4711")
+    assert key(stolen.unlock(ink(1))) == key(guarded)
+    revoke(unlocked)
+    with pytest.raises(biokey.GuardRevoked):
+        stolen.unlock(ink(1))
+
+
+def test_an_earlier_guard_that_is_gone_holds_up_no_revocation(guarded, steal):
+    location = f"biokey-guard://127.0.0.1:{free_port()}/{'0' * 64}"
+    ticket = framed(location.encode(), b"a request that never arrived")
+    guarded._update(lambda state: changes.with_tickets(state, [ticket]))
+    stolen = steal()
+    guarded.change_passphrase("4711")
+    with pytest.raises(biokey.GuardRevoked):
+        stolen.unlock(ink(1))
+
+
+@pytest.mark.usefixtures("machine")
+def test_a_move_says_when_a_kept_secret_opens_unguarded_copies(sqlite_server):
+    create().store.rotate_device_secret(delete_old=False)
+    unlocked = Keystore().unlock(ink(1))
+    unlocked.move_to_guard(sqlite_server.invitation())
+    assert any("before the move still open" in notice for notice in unlocked.store.notices)
+
+
+def test_an_unlock_deletes_the_unguarded_copy_that_a_killed_move_staged(guarded, keystore):  # noqa: F811
+    staged = Path(files.staged_path(keystore, "next"))
+    staged.write_bytes(b"unguarded")
+    Keystore().unlock(ink(1), learn=False)
+    assert not staged.exists()
+
+
+def test_the_samples_of_one_slot_are_no_misses_on_the_next(guarded):
+    guarded.add_slot("three", {name: samples(n) for n, name in enumerate("abc", 2)}, **QUICK)
+    assert Keystore().unlock_slots([ink(2), ink(3), ink(4), ink(1)]).misses == 0
+    assert Keystore().unlock(ink(1)).misses == 0
 
 
 def test_moving_keeps_every_key_and_revokes_the_unguarded_copies(server, keystore, tmp_path):  # noqa: F811
