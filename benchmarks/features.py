@@ -21,6 +21,7 @@ from benchmarks.cases import (
 from benchmarks.claims import claims
 from benchmarks.machines import machines
 from benchmarks.measure import HERE, Cost, Failed, Missing, Shell, program, repeated, timed
+from benchmarks.profiles import profiles
 from benchmarks.report import megabytes, seconds
 from benchmarks.signing import signing
 from benchmarks.wallets import wallets
@@ -31,6 +32,7 @@ GROUPS = {
         ink,
         unlocking,
         claims,
+        profiles,
         keystore,
         machines,
         small_jobs,

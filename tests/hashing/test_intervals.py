@@ -34,7 +34,7 @@ def test_the_default_rule_centers_on_the_mean_and_widens_with_the_spread():
     for spread in (0, 60, 120):
         noise = rng.integers(-spread, spread + 1, (3, len(means)))
         matrix, vector = profile.intervals.fit(np.vstack([means + noise, means - noise]))
-        assert (matrix.centers(vector) == means).all()
+        assert (matrix.middles(vector) == means).all()
         widths.append(matrix.lengths.mean())
     assert 1 < widths[0] < widths[1] < widths[2]
 
