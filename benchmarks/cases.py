@@ -17,6 +17,7 @@ from benchmarks.inputs import SECRET, USUAL, read_all, read_each
 from benchmarks.measure import HERE
 from biokey import Keys, Keystore, read_ink
 from biokey.integrations import formats
+from biokey.text import counted
 
 STORE: dict[str, Any] = {"path": "run/keystore", "device_secret": "run/device"}
 
@@ -149,7 +150,7 @@ def keystore(sizes: Sizes) -> Iterator[Case]:
     Path("word").write_text("correct horse")
     for count in sizes.secrets:
         store = inputs.keystore(secrets=count)
-        size = f"{count:,} secret{'s' * (count > 1)} of 1 KB"
+        size = f"{counted(count, 'secret')} of 1 KB"
         jobs: list[tuple[str, str, Callable[[], object]]] = [
             ("Inspect", "inspect", lambda: Keystore(**STORE).slots),
             ("Get a secret", f"secret get s0 {hand}", lambda: unlock().get_secret("s0")),

@@ -18,10 +18,9 @@ from benchmarks.cases import (
     small_jobs,
     unlocking,
 )
-from benchmarks.claims import claims
 from benchmarks.machines import machines
 from benchmarks.measure import HERE, Cost, Failed, Missing, Shell, program, repeated, timed
-from benchmarks.profiles import profiles
+from benchmarks.profiles import claims, profiles
 from benchmarks.report import megabytes, seconds
 from benchmarks.signing import signing
 from benchmarks.wallets import wallets

@@ -17,8 +17,8 @@ from typing import NamedTuple
 from benchmarks.inputs import ENROLLED, SECRET
 from benchmarks.measure import Failed, Missing, program
 from benchmarks.report import megabytes
-from benchmarks.targets import Opener, Row, Run, bare_argon2id, ratio, row, unlocks
-from biokey import Guard, Ink, Keystore, Stretch, enroll, learn
+from benchmarks.targets import Opener, Row, Run, bare_argon2id, keystore_opener, ratio, row, unlocks
+from biokey import Guard, Ink, Stretch, enroll, learn
 from biokey.extractor import blinding
 from biokey.extractor.enrollment import locked
 from biokey.extractor.lock import try_answer
@@ -75,10 +75,7 @@ def guarded_unlock(run: Run) -> Iterator[Row]:
         return lambda ink: learn(helper, ink, device_secret=SECRET, guard=Guard(guard.location))
 
     def keystore(samples: list[Ink]) -> Opener:
-        folder = mkdtemp(dir="run")
-        path, device = f"{folder}/keystore", f"{folder}/device"
-        Keystore.create(samples, path, device_secret=device, guard=server.guard())
-        return lambda sample: Keystore(path, device_secret=device).unlock(sample)
+        return keystore_opener(samples, server.guard())
 
     with serving() as server:
         sides = unlocks(run, helper_data), unlocks(run, keystore), bare_argon2id

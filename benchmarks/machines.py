@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from benchmarks import inputs
-from benchmarks.cases import STORE, Case, Sizes, load, unlock, usual_ink
-from biokey import Keystore, read_ink
+from benchmarks.cases import STORE, Case, Sizes, unlock, usual_ink
+from biokey import Keystore, Pairing, read_ink
 
 
 def new_ink() -> str:
@@ -17,13 +17,13 @@ def learn() -> None:
 
 
 def send_and_merge() -> None:
-    pairing = load("keystore.pairing").Pairing()
+    pairing = Pairing()
     with unlock() as unlocked:
         unlocked.merge(pairing.open(unlocked.export_to(pairing.recipient)))
 
 
 def machines(sizes: Sizes) -> Iterator[Case]:
-    recipient = load("keystore.pairing").Pairing().recipient
+    recipient = Pairing().recipient
     for count in sizes.secrets:
         store, size = inputs.keystore(secrets=count), f"{count:,} secrets"
         yield Case("Unlock and learn", size, f"biokey derive k --ink {new_ink()}", learn, store)

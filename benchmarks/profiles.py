@@ -1,4 +1,4 @@
-"""Loading each trained profile, and extracting its features from small and large ink."""
+"""The trained profiles: loading them, and their features and claims for small and large ink."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,3 +22,15 @@ def profiles(sizes: Sizes) -> Iterator[Case]:
         for name, profile in variants.items():
             extract = partial(profile.features.extract, ink)
             yield Case(f"Features of {name}", f"{points:,} points", None, extract)
+
+
+def claims(sizes: Sizes) -> Iterator[Case]:
+    profile = load_profile()
+    for points in sizes.points:
+        writings = inputs.read_all(inputs.samples(points, 1))
+        (inks,) = writings.values()
+        grid = profile.intervals.fit(profile.features_of(inks))
+        size = f"{points:,} points"
+        screen = partial(profile.screen_so_far, writings, require=2)
+        yield Case("Screen six samples", size, None, screen)
+        yield Case("Claim from one sample", size, None, partial(profile.claim, *grid, inks[:1]))

@@ -13,7 +13,8 @@ from benchmarks import inputs
 from benchmarks.cases import FULL, STORE, Case, Sizes, keys, size_text, usual_ink
 from biokey import Keystore
 from biokey.extractor.primitives import framed
-from biokey.integrations import agent, git, ssh, ssh_agent, sshsig
+from biokey.integrations import agent_server, git, ssh, ssh_agent, sshsig
+from biokey.text import counted
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git knows it without being told.
 SETTINGS = {
@@ -63,12 +64,12 @@ def _sign_through_agent(count: int) -> None:
     """One unlock, and then `count` signatures, each on a connection of its own."""
     public = Keystore(**STORE).public_key() or b""
     request = framed(ssh_agent.Message.SIGN + framed(ssh.blob(public), b"data") + bytes(4))
-    served = agent.Agent(
+    served = agent_server.Agent(
         lambda: {"biokey": public}, lambda _: [keys().ed25519("default")], 300, lambda _: None
     )
     stop = Event()
-    with agent.listen("run/agent") as listener:
-        server = Thread(target=agent.serve, args=(listener, served, stop))
+    with agent_server.listen("run/agent") as listener:
+        server = Thread(target=agent_server.serve, args=(listener, served, stop))
         server.start()
         for _ in range(count):
             with ssh_agent.connect("run/agent") as client:
@@ -85,7 +86,7 @@ def signing(sizes: Sizes) -> Iterator[Case]:
     histories = (1, 20) if full else (1,)
     _prepare(store, max(histories))
     for size in (1000, 1_000_000) if full else (1000,):
-        message = f"message-{size}"
+        message = f"commit-message-{size}"
         Path(message).write_text("Subject\n\n" + "More.\n" * (size // 6))
         command = f"env BIOKEY_INK={usual_ink()} {_git('biokey')} commit-tree -S -F {message}"
         call = partial(_sign_commit, message)
@@ -103,5 +104,5 @@ def signing(sizes: Sizes) -> Iterator[Case]:
             "status=$?; kill $!; wait; exit $status"
         )
         command, job = f"sh -c {shlex.quote(script)}", partial(_sign_through_agent, count)
-        size_name = f"{count:,} signature{'s' * (count > 1)}"
+        size_name = counted(count, "signature")
         yield Case("Start the agent and sign", size_name, command, job, store, needs="ssh-add")

@@ -17,7 +17,7 @@ from benchmarks.cases import FULL, QUICK, arguments, size_text, usual_ink
 from benchmarks.inputs import ENROLLED, SECRET
 from benchmarks.measure import Cost, Failed, Missing, Shell, interleaved, timed
 from benchmarks.report import megabytes, seconds
-from biokey import Ink, Keystore, NoMatch, Stretch, enroll, learn, reproduce
+from biokey import Guard, Ink, Keystore, NoMatch, Stretch, enroll, learn, reproduce
 from biokey.ink.synthetic import SyntheticWriter
 
 HEADER = "Comparison", "biokey", "Yardstick", "Result", "Target", "Met"
@@ -68,6 +68,14 @@ def unlocks(run: Run, prepare: Callable[[list[Ink]], Opener]) -> Callable[[], Co
     return lambda: timed(next(turns))
 
 
+def keystore_opener(samples: list[Ink], guard: Guard | None = None) -> Opener:
+    """Make a keystore, and give the call that opens and unlocks it."""
+    folder = mkdtemp(dir="run")
+    path, device = f"{folder}/keystore", f"{folder}/device"
+    Keystore.create(samples, path, device_secret=device, guard=guard)
+    return lambda sample: Keystore(path, device_secret=device).unlock(sample)
+
+
 def bare_argon2id() -> Cost:
     return timed(lambda: Argon2id(**ARGON2ID).derive(SECRET))  # type: ignore[arg-type]
 
@@ -76,13 +84,7 @@ def unlock(run: Run) -> Iterator[Row]:
     def helper_data(samples: list[Ink]) -> Opener:
         return partial(learn, enroll(samples, device_secret=SECRET).helper, device_secret=SECRET)
 
-    def keystore(samples: list[Ink]) -> Opener:
-        folder = mkdtemp(dir="run")
-        path, device = f"{folder}/keystore", f"{folder}/device"
-        Keystore.create(samples, path, device_secret=device)
-        return lambda sample: Keystore(path, device_secret=device).unlock(sample)
-
-    sides = unlocks(run, helper_data), unlocks(run, keystore), bare_argon2id
+    sides = unlocks(run, helper_data), unlocks(run, keystore_opener), bare_argon2id
     library, stored, bare = run.compare(32, *sides)
     yield ratio("`learn`, over its bare Argon2id call", library, bare, 1.1)
     yield ratio("Opening and unlocking a keystore, which learns and saves", stored, bare, 1.1)

@@ -1,5 +1,8 @@
 """The errors that biokey raises. Each message names its cause in one line."""
 
+from importlib import import_module
+from types import ModuleType
+
 
 class BiokeyError(Exception):
     """The base of every error that biokey raises on purpose."""
@@ -113,3 +116,11 @@ class MissingExtra(BiokeyError):
             f"{feature} needs the '{extra}' extra: "
             f"in biokey's source folder, run pip install '.[{extra}]'"
         )
+
+
+def import_extra(module: str, feature: str, extra: str) -> ModuleType:
+    """Import a module that needs the extra of this name, or else raise `MissingExtra`."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise MissingExtra(feature, extra) from None

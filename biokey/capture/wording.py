@@ -7,6 +7,7 @@ from biokey.extractor.body import DEFAULT_WRITING
 from biokey.extractor.strength import MAX_BITS, Settings, Strength
 from biokey.extractor.stretch import Stretch
 from biokey.hashing.figures import HARDWARE, measured, time_to_break
+from biokey.text import counted
 
 PACE = "Write at your usual pace. Size and position do not matter."
 SAME_EACH_TIME = "Write the same thing each time, at your usual pace."
@@ -26,9 +27,8 @@ def title(name: str, writings: Sequence[str]) -> str:
 
 def enrolling_prompt(name: str, writings: Sequence[str]) -> Prompt:
     heading = title(name, writings)
-    if (
-        heading and DEFAULT_WRITING in name
-    ):  # The user chose a signature, and needs no advice on it.
+    # The user chose a signature, and needs no advice on it.
+    if heading and DEFAULT_WRITING in name:
         return Prompt(heading, SAME_EACH_TIME)
     heading = heading or "Write secret words, or draw"
     return Prompt(heading, f"{SAME_EACH_TIME} {KEEP_IT_SECRET}")
@@ -56,7 +56,7 @@ def miss(*, has_passphrase: bool = False, can_retype: bool = False) -> str:
 def tries(left: int | None) -> str:
     if left is None:
         return ""
-    return f"{left} {'try is' if left == 1 else 'tries are'} left before the guard locks."
+    return f"{counted(left, 'try is', 'tries are')} left before the guard locks."
 
 
 def strength_prompt(strength: Strength) -> Prompt:
@@ -92,7 +92,7 @@ def strength_prompt(strength: Strength) -> Prompt:
 
 
 def _bits(bits: float) -> str:
-    return "1 bit" if int(bits) == 1 else f"{int(bits)} bits"
+    return counted(int(bits), "bit")
 
 
 def _forgeries(settings: Settings | None) -> str:

@@ -8,21 +8,21 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import click
 
-from biokey.cli import options, streams, terminal
+from biokey.cli import options, protection, streams, terminal
 from biokey.errors import InvalidArgument, NoMatch
 from biokey.keystore.places import locate
 from biokey.keystore.store import Keystore
+from biokey.text import counted, printable
 
 if TYPE_CHECKING:
     from biokey.capture.pad import Pad
     from biokey.keystore.unlocked import Unlocked
 
 Facts = Sequence[tuple[str, str]]
-SvcOrder = Literal["xy", "yx"] | None
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Access:
     ink: Sequence[str] = ()
     slot: str | None = None
     passphrase_file: str | None = None
-    svc_order: SvcOrder = None
+    svc_order: options.SvcOrder = None
     learn: bool | None = None
     ask: Callable[[str], str] | None = None
     announce: Callable[[str], None] | None = None
@@ -81,7 +81,7 @@ class Access:
         """Unlock from ink files, or else on the pad, which shows `reason` and `facts` as text."""
         if self.ink:  # No pad will show them.
             for label, text in facts:
-                self.say(terminal.printable(f"{label}: {text}", keep=""))
+                self.say(printable(f"{label}: {text}"))
         # Handwriting needs numpy, which commands such as `pubkey` must start without.
         unlocked: Unlocked = import_module("biokey.cli.unlocking").unlock(self, reason, facts)
         self.report_unlock(unlocked)
@@ -90,7 +90,7 @@ class Access:
     def report_unlock(self, unlocked: Unlocked) -> None:
         if misses := unlocked.misses:
             self.warn(
-                f"The guard counted {misses} miss{'es' * (misses > 1)} since the last unlock. "
+                f"The guard counted {counted(misses, 'miss', 'misses')} since the last unlock. "
                 "If that was not you, someone else has your keystore and its device secret: "
                 "'biokey passphrase' shuts out their copy."
             )
@@ -156,11 +156,11 @@ def _access_options(*decorators: options.Decorator) -> options.Decorator:
         @functools.wraps(function)
         def within_block(access: Access, **values: Any) -> Any:
             place = locate(access.keystore, access.device_secret)
-            streams.protect(place.keystore, "the keystore")
+            protection.protect(place.keystore, "the keystore")
             if place.device_file:
-                streams.protect(place.device_file, "the device secret")
+                protection.protect(place.device_file, "the device secret")
             for path in filter(None, [access.passphrase_file, *access.ink]):
-                streams.protect(path)
+                protection.protect(path)
             with access:
                 return function(access=access, **values)
 

@@ -92,10 +92,8 @@ class _KeystoreKeys:
         It cannot for an earlier root's keys, or for a label that it has not recorded.
         """
         store = self._access.store
-        if not store.proven or store.public_key("x25519", identity.label) in (
-            None,
-            identity.public,
-        ):
+        recorded = store.public_key("x25519", identity.label) if store.proven else None
+        if recorded in (None, identity.public):
             return False
         return not any(name.startswith(OLD_PHRASE) for name in store.secret_names)
 

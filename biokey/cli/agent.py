@@ -17,8 +17,9 @@ from biokey.cli.access import Access, unlock_options
 from biokey.cli.pubkey import label_option, obtain_public_key
 from biokey.errors import BiokeyError
 from biokey.extractor.primitives import clean_name
-from biokey.integrations import agent, ssh, ssh_agent
+from biokey.integrations import agent_server, ssh, ssh_agent
 from biokey.keystore.format import DEFAULT_LABEL
+from biokey.text import printable
 
 # The same for every session, so that ssh's IdentityAgent can name it.
 DEFAULT_SOCKET = "~/.ssh/biokey-agent.sock"
@@ -93,9 +94,9 @@ def agent_command(access: Access, path: str | None, lifetime: str, labels: tuple
     if path is None:
         path = os.path.expanduser(DEFAULT_SOCKET)
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    served, stop = agent.Agent(keys.public, keys.private, seconds, _log), Event()
-    with agent.listen(path) as listener:
-        server = Thread(target=agent.serve, args=(listener, served, stop))
+    served, stop = agent_server.Agent(keys.public, keys.private, seconds, _log), Event()
+    with agent_server.listen(path) as listener:
+        server = Thread(target=agent_server.serve, args=(listener, served, stop))
         server.start()
         try:
             streams.echo(f"export SSH_AUTH_SOCK={shlex.quote(os.path.abspath(path))}")
@@ -114,13 +115,13 @@ class _OfferedKeys:
 
     def __init__(self, access: Access, chosen: list[str], lifetime: int) -> None:
         self._access, self.chosen, self._lifetime = access, chosen, lifetime
-        self._requests: SimpleQueue[tuple[agent.Facts, Future[list[Ed25519PrivateKey]]]]
+        self._requests: SimpleQueue[tuple[agent_server.Facts, Future[list[Ed25519PrivateKey]]]]
         self._requests = SimpleQueue()
 
     def public(self) -> dict[str, bytes]:
         return {_comment(label): public for label, public in self._by_label().items()}
 
-    def private(self, facts: agent.Facts) -> list[Ed25519PrivateKey]:
+    def private(self, facts: agent_server.Facts) -> list[Ed25519PrivateKey]:
         answer: Future[list[Ed25519PrivateKey]] = Future()
         self._requests.put((facts, answer))
         return answer.result()
@@ -129,7 +130,7 @@ class _OfferedKeys:
         while True:
             self._answer(*self._requests.get())  # No variable here may keep the keys alive.
 
-    def _answer(self, facts: agent.Facts, answer: Future[list[Ed25519PrivateKey]]) -> None:
+    def _answer(self, facts: agent_server.Facts, answer: Future[list[Ed25519PrivateKey]]) -> None:
         then = "The agent locks again at once."
         if self._lifetime:
             then = f"The agent signs without asking for {self._lifetime:,} seconds."
@@ -168,7 +169,7 @@ def ask_passphrase(prompt: str) -> str:
 
 def _log(line: str) -> None:
     with suppress(OSError):  # The agent may outlive its terminal.
-        terminal.say(terminal.printable(line, keep=""))
+        terminal.say(printable(line))
 
 
 def _comment(label: str) -> str:

@@ -1,12 +1,14 @@
-"""`biokey analyze`."""
+"""`biokey analyze` and `biokey fuse`: the experiments of the two papers."""
 
 from typing import Any, cast
 
 import click
 
 from biokey.analysis.features.analyze import analyze
+from biokey.analysis.fusion.protocol import fuse
 from biokey.analysis.report.features import analysis_page, analysis_text
-from biokey.cli import options, streams
+from biokey.analysis.report.fusion import fusion_page, fusion_text
+from biokey.cli import options, protection, streams
 from biokey.cli.research import Publication, Work, profile_option, research_options
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
@@ -77,7 +79,7 @@ def analyze_command(
     """
     loaded = load_profile(profile)
     if save_profile:
-        streams.check_output(save_profile)  # Keys may depend on a profile, so none is replaced.
+        protection.check_output(save_profile)  # Keys may depend on a profile, so none is replaced.
         variant(loaded, errors)  # Refuses what it would refuse after the work.
     elif select or estimate_tolerances or writer or errors is not None:
         raise InvalidArgument(
@@ -99,4 +101,26 @@ def analyze_command(
         analysis.as_json(per_writer=per_writer),
         lambda: analysis_text(analysis, per_writer=per_writer),
         lambda: analysis_page(analysis, per_writer=per_writer),
+    )
+
+
+@options.command()
+@research_options
+@profile_option("scheidat2008 if the ink has its channels, or vielhauer2004")
+@click.option("--tolerance", type=int, metavar="PERCENT", help="one tolerance for all features")
+def fuse_command(
+    corpus: str,
+    kinds: tuple[str, ...],
+    publication: Publication,
+    work: Work,
+    profile: str | None,
+    tolerance: int | None,
+) -> None:
+    """Equal error rates of distances and their fusion."""
+    loaded = None if profile is None else load_profile(profile)
+    with work.runner() as runner:
+        writers = work.load(corpus, runner)
+        results = fuse(writers, loaded, tolerance=tolerance, kinds=kinds or None, runner=runner)
+    publication.publish(
+        results.as_json(), lambda: fusion_text(results), lambda: fusion_page(results)
     )

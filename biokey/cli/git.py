@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import click
 
-from biokey.cli import options, streams, terminal
+from biokey.cli import options, protection, streams, terminal
 from biokey.cli.access import Access, unlock_options
 from biokey.cli.agent import ask_passphrase
 from biokey.cli.hints import explained
@@ -68,7 +68,7 @@ def git_setup_command(access: Access, everywhere: bool, label: str) -> None:
             settings[name] = ""
 
     if os.path.exists(signers):
-        streams.check_output(str(signers), force=True)
+        protection.check_output(str(signers), force=True)
     git.allow_signer(signers, address, key)
     for name, value in settings.items():
         if (before := config.get(name)) not in (None, value):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -16,7 +15,7 @@ from biokey.cli.access import Access, unlock_options
 from biokey.cli.streams import echo
 from biokey.cli.terminal import say
 from biokey.cli.unlocking import open_every_slot, remove_others_option, report_removed
-from biokey.errors import InvalidArgument, MissingExtra
+from biokey.errors import InvalidArgument, import_extra
 from biokey.extractor.primitives import clean_name
 from biokey.guard.client import Guard
 from biokey.guard.limits import Limits
@@ -197,10 +196,7 @@ def _is_this(access: Access, machine: Machine) -> bool:
 
 
 def _server() -> ModuleType:
-    try:
-        return import_module("biokey.guard.server.standalone")
-    except ModuleNotFoundError:
-        raise MissingExtra("running a guard", "guard") from None
+    return import_extra("biokey.guard.server.standalone", "running a guard", "guard")
 
 
 @contextmanager

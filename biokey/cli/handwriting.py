@@ -4,14 +4,14 @@ import glob
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
-from biokey.cli import streams
-from biokey.cli.access import SvcOrder
+from biokey.cli import protection, streams
+from biokey.cli.options import SvcOrder
 from biokey.errors import InvalidArgument, OddSample
 from biokey.extractor.body import DEFAULT_WRITING
 from biokey.ink.model import Ink
-from biokey.ink.read import read_ink
+from biokey.ink.read import ReadOptions, read_ink
 
 T = TypeVar("T")
 
@@ -30,12 +30,12 @@ def named_paths(arguments: Sequence[str]) -> list[tuple[str, str]]:
     return found
 
 
-def read_sample(path: str, svc_order: SvcOrder = None) -> Ink:
+def read_sample(path: str, **reading: Unpack[ReadOptions]) -> Ink:
     if path in streams.STANDARD_INPUT:
         with streams.open_input(path) as source:
-            return read_ink(source, svc_order=svc_order)
-    streams.protect(path)
-    return read_ink(path, svc_order=svc_order)  # Given a path, it names the file in its errors.
+            return read_ink(source, **reading)
+    protection.protect(path)
+    return read_ink(path, **reading)  # Given a path, it names the file in its errors.
 
 
 def enroll_from_files(
@@ -46,7 +46,9 @@ def enroll_from_files(
 ) -> T:
     """Return `build({name: samples})`. A sample that it finds odd is named by its file."""
     paths = _by_writing(files, [_normal(name) for name in writings])
-    samples = {name: [read_sample(p, svc_order) for p in group] for name, group in paths.items()}
+    samples = {
+        name: [read_sample(p, svc_order=svc_order) for p in group] for name, group in paths.items()
+    }
     try:
         return build(samples)
     except OddSample as odd:

@@ -5,11 +5,10 @@ from typing import Any
 import click
 
 from biokey.cli import options, streams
+from biokey.cli.handwriting import read_sample
 from biokey.errors import InvalidInk
 from biokey.ink.limits import MAX_BYTES
-from biokey.ink.model import Ink
 from biokey.ink.native import dumps
-from biokey.ink.read import read_ink
 from biokey.ink.svg import ANY_RATE, draw
 
 _ink_options = options.stack(
@@ -40,7 +39,7 @@ def convert_command(file: str, output: str | None, force: bool, **reading: Any) 
       biokey convert sample.inkml -o sample.json
       biokey convert tablet.csv --time-unit s --y-axis up -o sample.json
     """
-    text = dumps(_read(file, **reading))
+    text = dumps(read_sample(file, **reading))
     if len(text) > MAX_BYTES:
         raise InvalidInk(f"{file}: as JSON it would pass 10 MB, the limit for one sample")
     streams.write_output(output, text, force=force)
@@ -57,12 +56,5 @@ def show_command(
     example:
       biokey show sample.csv -o sample.svg
     """
-    ink = _read(file, rate=ANY_RATE if rate is None else rate, **reading)
+    ink = read_sample(file, rate=ANY_RATE if rate is None else rate, **reading)
     streams.write_output(output, draw(ink), force=force)
-
-
-def _read(file: str, **reading: Any) -> Ink:
-    if file != "-":
-        return read_ink(file, **reading)  # Given a path, it names the file in its errors.
-    with streams.open_input(file) as source:
-        return read_ink(source, **reading)

@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
-from biokey.cli import options, streams, strength, terminal
+from biokey.cli import options, streams, strength
 from biokey.cli.access import Access, unlock_options
 from biokey.errors import GuardError
 from biokey.extractor.strength import Strength
 from biokey.keystore.locked import LockedKeystore, SlotInfo
 from biokey.keystore.places import locate
+from biokey.text import printable
 
 CLAIMS = (
     "handwriting_bits",
@@ -41,7 +42,7 @@ def inspect_command(access: Access, as_json: bool, unlock: bool) -> None:
         return
     lines = [strength.paragraph(strength.headline(own, store)), ""]
     for name, value in _rows(facts, store.slots):
-        lines.append(f"{name:<15}{terminal.printable(value, keep='')}")
+        lines.append(f"{name:<15}{printable(value)}")
     lines += ["", "A thief who has"]
     for theft, outcome in strength.thefts(own, store, (facts["guard"] or {}).get("limit")).items():
         lines += [f"  {theft}", strength.paragraph(outcome, indent=4)]

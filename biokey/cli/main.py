@@ -14,6 +14,7 @@ from click.shell_completion import CompletionItem, shell_complete
 from biokey import __version__
 from biokey.cli import hints, pipes, terminal
 from biokey.errors import BiokeyError, NoMatch
+from biokey.text import printable
 
 # Every command: its module in this package, and its line in `biokey --help`. The module is
 # imported only when the command runs, and holds `some-name` as `some_name_command`.
@@ -55,7 +56,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "evaluate": ("evaluate", "measure recovery and false accepts on a corpus"),
         "audit": ("audit", "attack enrollments, and set the cost beside the claims"),
         "analyze": ("analyze", "deviation, entropy and significance of each feature"),
-        "fuse": ("fuse", "equal error rates of distances and their fusion"),
+        "fuse": ("analyze", "equal error rates of distances and their fusion"),
         "train": ("train", "fit a profile to your own corpora"),
         "vectors": ("vectors", "check test vectors"),
     },
@@ -116,7 +117,7 @@ def _run(argv: list[str]) -> int:
 
 def _fail(message: str, status: int = 2) -> int:
     with suppress(OSError):  # Standard error may be what has failed. The status still tells.
-        terminal.say(f"biokey: {terminal.printable(message, keep='')}")
+        terminal.say(f"biokey: {printable(message)}")
     return status
 
 

@@ -3,15 +3,16 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import click
 from click.shell_completion import CompletionItem
 
-from biokey.cli import streams
+from biokey.cli import protection
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
+SvcOrder = Literal["xy", "yx"] | None
 
 
 class FileName(click.ParamType[str]):
@@ -84,10 +85,10 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         for path in self._files(ctx, INPUT):
-            streams.protect(path)
-        streams.check_standard_output()
+            protection.protect(path)
+        protection.check_standard_output()
         for path in self._files(ctx, OUTPUT):
-            streams.check_output(path, force=ctx.params.get("force", False))
+            protection.check_output(path, force=ctx.params.get("force", False))
         return super().invoke(ctx)
 
     def _files(self, ctx: click.Context, role: FileName) -> list[str]:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
 
 import click
 
@@ -20,7 +19,7 @@ class Work:
 
     jobs: int | None
     quiet: bool
-    svc_order: Literal["xy", "yx"] | None
+    svc_order: options.SvcOrder
 
     def load(self, corpus: str, runner: Runner) -> Corpus:
         return load_corpus(corpus, runner, svc_order=self.svc_order)
@@ -105,7 +104,7 @@ def profile_option(default: str) -> options.Decorator:
 def _show_progress(stage: str, done: int, total: int) -> None:
     if sys.stderr.isatty():
         # The cursor goes back to the start, so that an error overwrites the line.
-        line = "" if done == total else terminal.printable(f"{stage} {done}/{total}")
+        line = "" if done == total else terminal.printable_lines(f"{stage} {done}/{total}")
         terminal.control(f"\x1b[K{line}\r")
     elif done and 4 * done // total > 4 * (done - 1) // total and stage != "reading":
         terminal.say(f"{stage} {done}/{total}")

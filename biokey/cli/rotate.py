@@ -8,8 +8,8 @@ from biokey.cli.enrolling import NewPassphrase
 from biokey.cli.terminal import say
 from biokey.cli.unlocking import open_every_slot, remove_others_option, report_removed
 from biokey.errors import BiokeyError, InvalidArgument
+from biokey.keystore.changes import OLD_PHRASE
 from biokey.keystore.devices import MachineStore
-from biokey.keystore.unlocked import OLD_PHRASE
 
 ROOT_WARNING = """\
 A new root changes every derived key: SSH, age, wallet and symmetric. Funds stay at the old

@@ -7,6 +7,7 @@ from biokey.extractor.strength import MAX_BITS, Strength
 from biokey.guard.figures import WithinTries, within_tries
 from biokey.hashing.figures import HARDWARE, Figures, measured, time_to_break
 from biokey.keystore.locked import LockedKeystore, SlotInfo
+from biokey.text import counted
 
 WIDTH = 80
 
@@ -47,7 +48,7 @@ def bits_and_time(bits: float, slots: Sequence[SlotInfo]) -> str:
         return "0 bits, so count on no protection"
     cheapest = min((slot.stretch for slot in slots), key=lambda s: s.memory_kib * s.iterations)
     time = time_to_break(bits, memory_kib=cheapest.memory_kib, passes=cheapest.iterations)
-    return f"{int(bits)} bit{'s' * (bits >= 2)}, or {time} to break"
+    return f"{counted(int(bits), 'bit')}, or {time} to break"
 
 
 def forgeries(slots: Sequence[SlotInfo]) -> str:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from getpass import getpass
 
 from biokey.errors import BiokeyError, InvalidArgument
+from biokey.text import printable
 
 if sys.platform == "win32":
     import msvcrt
@@ -29,21 +30,21 @@ _CLEAR = "\x1b[H\x1b[J\x1b[2J"
 _CTRL_D, _CTRL_U, _CTRL_W, _BACKSPACES = 4, 21, 23, (8, 127)
 
 
-def printable(text: str, keep: str = "\n\t") -> str:
-    """The text with its control characters spelled out, except those in `keep`."""
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+def printable_lines(text: str) -> str:
+    """As `printable`, for text that may have several lines."""
+    return printable(text, keep="\n\t")
 
 
 def say(text: str, end: str = "\n") -> None:
     """Print a message, on standard error."""
-    control(printable(text) + end)
+    control(printable_lines(text) + end)
 
 
 def say_directly(text: str) -> None:
     """Print a message on the terminal itself, if there is one, wherever standard error goes."""
     try:
         with open("/dev/tty", "w") as screen:
-            screen.write(printable(text) + "\n")
+            screen.write(printable_lines(text) + "\n")
     except OSError:
         say(text)
 
@@ -110,7 +111,9 @@ def ask_text(prompt: str, limit: int = MAX_ANSWER) -> str:
 
 def ask_bytes(prompt: str, limit: int = MAX_ANSWER) -> bytes:
     """A single line comes without its line break. Several lines keep theirs, as a file would."""
-    answer = _read_hidden(printable(prompt), limit).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    answer = (
+        _read_hidden(printable_lines(prompt), limit).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    )
     answer = answer.rstrip(b"\n")
     if b"\n" in answer:
         answer += b"\n"

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from biokey.cli import options, streams
+from biokey.cli import options, protection, streams
 from biokey.cli.research import Work, work_options
 from biokey.cli.terminal import say
 from biokey.hashing.profile_file import dumps
@@ -33,7 +33,7 @@ def train_command(
     """
     train = import_module("biokey.analysis.train").train  # It needs an extra, and --help does not.
     output = output or f"{name}.profile"
-    streams.check_output(output)
+    protection.check_output(output)
     with work.runner() as runner:
         loaded = [work.load(path, runner) for path in corpora]
         profile = train(loaded, seed=seed, name=name, runner=runner)

@@ -85,7 +85,9 @@ class _Tries:
         self._access = access
         # The files come first, so that a mistake in one wastes no typing.
         self._paths = named_paths(access.ink)
-        self._samples = [(name, read_sample(path, access.svc_order)) for name, path in self._paths]
+        self._samples = [
+            (name, read_sample(path, svc_order=access.svc_order)) for name, path in self._paths
+        ]
         self._standing = standing = access.store.guard_standing()
         if standing:
             if access.ink or standing.locked:  # The pad can sit out a wait.

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from biokey.cli import options, streams, terminal
+from biokey.text import printable
 from biokey.vectors.verify import verify
 
 
@@ -37,7 +38,7 @@ def verify_vectors(path: str | None) -> int:
         if problem:
             failed += 1
             line = f"FAIL {file} case {case} ({comment}), stage {stage}: {problem}"
-            streams.echo(terminal.printable(line, keep=""))
+            streams.echo(printable(line))
     if not ran:
         terminal.say("biokey: no case ran")
         return 1

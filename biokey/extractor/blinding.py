@@ -37,6 +37,7 @@ from biokey.extractor.primitives import (
     box,
     derive,
     framed,
+    framed_rows,
     mac,
     record,
     table,
@@ -85,12 +86,11 @@ class Record(Confidential):
 
     def packed(self) -> bytes:
         rows = [
-            field
+            (matrix.lengths.astype(">u2").tobytes(), _packed(matrix.offsets), parity)
             for matrix, parity in self.grids
-            for field in (matrix.lengths.astype(">u2").tobytes(), _packed(matrix.offsets), parity)
         ]
         sizes = bytes([self.code.symbols, self.code.spare, self.require])
-        return framed(self.answer_key, sizes, framed(*rows), self.shared_parity)
+        return framed(self.answer_key, sizes, framed_rows(rows), self.shared_parity)
 
     @classmethod
     def parse(cls, data: bytes) -> Record:

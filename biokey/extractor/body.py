@@ -16,6 +16,7 @@ from biokey.extractor.primitives import (
     SALT_SIZE,
     Malformed,
     framed,
+    framed_rows,
     record,
     stored_name,
     table,
@@ -104,7 +105,7 @@ def _encode(helper: Helper) -> bytes:
         helper.profile_digest,
         framed(*(channel.encode() for channel in helper.channels)),
         _SETTINGS.pack(stretch.memory_kib, stretch.iterations, stretch.lanes, helper.require),
-        framed(*(field for row in rows for field in row)),
+        framed_rows(rows),
         b"" if helper.guard else helper.shared_parity,
         framed(helper.guard.packed(), *helper.guard_boxes) if helper.guard else b"",
         helper.salt,
@@ -120,8 +121,7 @@ def _grid(writing: Writing) -> tuple[bytes, bytes, bytes]:
 
 def encode_grids(helper: Helper) -> bytes:
     """What helper data leaves out under a guard."""
-    rows = (field for writing in helper.writings for field in _grid(writing))
-    return framed(framed(*rows), helper.shared_parity)
+    return framed(framed_rows(map(_grid, helper.writings)), helper.shared_parity)
 
 
 def with_grids(helper: Helper, data: bytes) -> Helper:

@@ -17,13 +17,13 @@ from biokey.extractor.enrollment import Samples, draft, locked
 from biokey.extractor.guarded import grids_alone
 from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import Context
-from biokey.extractor.learning import trimmed
+from biokey.extractor.learning import trimmed_sketches
 from biokey.extractor.notes import OldCopies, secret_id, tenths
 from biokey.extractor.opened import Enrollment, Match
 from biokey.extractor.passphrase import new_passphrase_bytes
 from biokey.extractor.primitives import KEY_SIZE
-from biokey.extractor.renewal import Previous, listed
-from biokey.extractor.reproduction import Inks, match, noted, search
+from biokey.extractor.renewal import Previous, checked_previous
+from biokey.extractor.reproduction import Inks, match, search, with_format1_hands
 from biokey.extractor.stretch import Stretch
 from biokey.hashing.registry import ProfileLike, load_profile
 
@@ -115,7 +115,7 @@ def reenroll(
         guard=guard,
     )
     old = found.helper
-    samples, require = as_before(samples, require, old)
+    samples, require = with_earlier_settings(samples, require, old)
     drafted = draft(
         samples,
         found.profile.whole if new_profile is None else load_profile(new_profile),
@@ -125,7 +125,7 @@ def reenroll(
         stretch=old.stretch if stretch is None else stretch,
         previous=[
             (grids_alone(found.helper, device_secret, context), found.profile),
-            *listed(previous),
+            *checked_previous(previous),
         ],
         device_secret=device_secret,
         context=context,
@@ -134,13 +134,15 @@ def reenroll(
         drafted.notes,
         passphrase=found.notes.passphrase,
         old_copies=_old_copies(found),
-        seen=trimmed(drafted.notes.seen + found.notes.seen),
+        seen=trimmed_sketches(drafted.notes.seen + found.notes.seen),
     )
     kept = replace(drafted, key=found.key, passphrase=found.passphrase, guarded=found.guarded)
     return locked(replace(kept, notes=notes), guard=_guard_of(found))
 
 
-def as_before(samples: Samples, require: int | None, old: Helper) -> tuple[Samples, int | None]:
+def with_earlier_settings(
+    samples: Samples, require: int | None, old: Helper
+) -> tuple[Samples, int | None]:
     """Keep a lone writing's name, and how many writings unlock where that still means a choice."""
     if not isinstance(samples, Mapping):
         return ({old.writings[0].name: samples} if len(old.writings) == 1 else samples), require
@@ -197,5 +199,5 @@ def _with_every_writing(found: Match) -> Match:
             )
         # It is confirmed beside writings that are known to be right.
         tried = {j: features[j] for j in (*found.proved[: helper.require - 1], i)}
-        found = noted(found, search(helper, found.profile, tried, found.passphrase)[1])
+        found = with_format1_hands(found, search(helper, found.profile, tried, found.passphrase)[1])
     return found

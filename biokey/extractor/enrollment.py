@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-
 from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, WeakEnrollment
 from biokey.extractor import blinding, body, renewal
 from biokey.extractor.body import DEFAULT_WRITING, MAX_NAME, MAX_WRITINGS, Helper, Writing
@@ -22,7 +20,7 @@ from biokey.extractor.notes import TENTHS, Notes, tenths
 from biokey.extractor.opened import Enrollment, Match, hand_of
 from biokey.extractor.passphrase import new_passphrase_bytes
 from biokey.extractor.primitives import KEY_SIZE, Malformed, Random, is_name
-from biokey.extractor.reproduction import checked, writing_name
+from biokey.extractor.reproduction import checked_ink, writing_name
 from biokey.extractor.stretch import Stretch
 from biokey.hashing import joint
 from biokey.hashing.profile import Profile
@@ -108,10 +106,7 @@ def draft(
     channels = profile.channels_of([ink for inks in named.values() for ink in inks])
     profile = profile.using(channels)
     earlier = renewal.open_previous(previous, profile, device_secret, context)
-    features = {
-        name: np.array([profile.features.extract(ink) for ink in inks])
-        for name, inks in named.items()
-    }
+    features = {name: profile.features_of(inks) for name, inks in named.items()}
     worthless = profile.screen(named, features, require=require, refuse=min_bits != 0)
     fits = {
         name: renewal.fit(profile, named[name], features[name], earlier, strict=bool(strict))
@@ -202,7 +197,7 @@ def named_samples(samples: Samples, profile: Profile) -> dict[str, list[Ink]]:
             raise InvalidArgument("each writing needs a name of its own")
         if not isinstance(inks, Iterable):
             raise InvalidInk(f"give a list of samples, not one {type(inks).__name__}")
-        named[name] = [checked(ink) for ink in inks]
+        named[name] = [checked_ink(ink) for ink in inks]
         count = len(named[name])
         if count < profile.min_samples:
             raise WeakEnrollment(

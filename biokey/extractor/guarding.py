@@ -23,6 +23,7 @@ from biokey.extractor.primitives import (
     record,
     stored_name,
 )
+from biokey.text import counted
 
 # Accounts, records, a record's versions and challenges are named by this many random bytes.
 ID_SIZE = 16
@@ -115,9 +116,9 @@ class Standing(NamedTuple):
         """The error for the try that left the account standing so."""
         if self.locked:
             return NoMatch(f"{reason}. That was the last try: the guard is now locked", 0, 0.0)
-        left = f"{self.tries_left} {'try is' if self.tries_left == 1 else 'tries are'} left"
+        left = counted(self.tries_left, "try is", "tries are")
         pause = f", the next in {ceil(self.wait)} s" if self.wait else ""
-        return NoMatch(f"{reason}. {left}{pause}", self.tries_left, self.wait)
+        return NoMatch(f"{reason}. {left} left{pause}", self.tries_left, self.wait)
 
 
 class Reply(NamedTuple):

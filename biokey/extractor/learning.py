@@ -67,7 +67,7 @@ def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
         found = found.rebased(onto)
     seen = found.notes.seen
     if any(_is_among(found.samples[i].features, seen) for i in found.proved):
-        return Enrollment.of(corrected(found), repeated=True)
+        return Enrollment.of(with_claim_corrected(found), repeated=True)
 
     writings, hands = list(found.helper.writings), {}
     for i in found.proved:
@@ -82,7 +82,7 @@ def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
 
     # Samples that were given but not needed are remembered too, or they could be replayed alone.
     seen += sketches(sample.features for sample in dict.fromkeys(found.samples.values()))
-    notes = replace(found.notes.with_hands(hands), seen=trimmed(seen))
+    notes = replace(found.notes.with_hands(hands), seen=trimmed_sketches(seen))
     helper = replace(found.helper, writings=tuple(writings))
     learned = replace(found, helper=helper, notes=notes).stored()
     if guarded := learned.guarded:
@@ -94,7 +94,7 @@ def learn_from(found: Match, onto: bytes | None = None) -> Enrollment:
     return Enrollment.of(learned)
 
 
-def corrected(found: Match) -> Match:
+def with_claim_corrected(found: Match) -> Match:
     """The match with no grid moved, but with a claim from format 1 corrected in its `data`."""
     return found if found.notes == read_notes(found.helper, found.key) else found.stored()
 
@@ -103,7 +103,7 @@ def sketches(rows: Iterable[Ints]) -> bytes:
     return b"".join((np.resize(row, SKETCH_SIZE) // 2).astype(np.uint8).tobytes() for row in rows)
 
 
-def trimmed(seen: bytes) -> bytes:
+def trimmed_sketches(seen: bytes) -> bytes:
     first, latest = FIRST_SKETCHES * SKETCH_SIZE, LATEST_SKETCHES * SKETCH_SIZE
     return seen[:first] + seen[first:][-latest:]
 

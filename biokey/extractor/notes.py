@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from biokey.extractor import format1
 from biokey.extractor.body import Helper, pack, unpack
-from biokey.extractor.primitives import Confidential, derive, framed, record, table
+from biokey.extractor.primitives import Confidential, derive, framed, framed_rows, record, table
 from biokey.extractor.strength import MAX_BITS
 
 TENTHS = 10  # Claims are kept in tenths of a bit, rounded down.
@@ -82,7 +82,7 @@ def encode(notes: Notes) -> bytes:
     rows = [(pack(h.center), _COUNTS.pack(h.tenths, h.count, h.radius)) for h in notes.hands]
     return framed(
         _BITS.pack(notes.ceiling, notes.passphrase),
-        framed(*(field for row in rows for field in row)),
+        framed_rows(rows),
         old.secret_id,
         _BITS.pack(old.handwriting, old.passphrase),
         notes.seen,

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, NoReturn, TypeAlias
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -66,6 +66,11 @@ def framed(*fields: bytes) -> bytes:
     return b"".join([part for field in fields for part in (len(field).to_bytes(4), field)])
 
 
+def framed_rows(rows: Iterable[Iterable[bytes]]) -> bytes:
+    """The fields of each row, framed one row after another. `table` reads them back."""
+    return framed(*(field for row in rows for field in row))
+
+
 def unframed(data: bytes, limit: int) -> list[bytes]:
     """The fields that `framed` joined. Raises `Malformed`, also past `limit` fields."""
     fields: list[bytes] = []
@@ -88,7 +93,7 @@ def record(data: bytes, width: int) -> list[bytes]:
 
 
 def table(data: bytes, width: int, limit: int) -> list[tuple[bytes, ...]]:
-    """Up to `limit` rows of `width` fields, which were framed one row after another."""
+    """Up to `limit` rows of `width` fields, as `framed_rows` joined them."""
     fields = unframed(data, width * limit)
     if len(fields) % width:
         raise Malformed("a table ends within a row")

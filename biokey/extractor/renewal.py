@@ -48,7 +48,7 @@ class Fit(NamedTuple):
     bits: float  # Against an attacker who also holds the earlier helper data.
 
 
-def listed(previous: Previous) -> list[bytes | tuple[bytes, Profile]]:
+def checked_previous(previous: Previous) -> list[bytes | tuple[bytes, Profile]]:
     one = isinstance(previous, bytes | bytearray | memoryview | str)
     if one or not isinstance(previous, Iterable):
         raise InvalidArgument("previous is a list of helper data: for one, pass previous=[helper]")
@@ -59,7 +59,7 @@ def open_previous(
     previous: Previous, profile: Profile, device_secret: bytes | None, context: Context
 ) -> list[Earlier]:
     earlier = []
-    for item in listed(previous):
+    for item in checked_previous(previous):
         data, own = item if isinstance(item, tuple) else (item, None)
         helper = open_helper(data, device_secret, context)
         if helper.guard:
@@ -151,7 +151,7 @@ def _enrolled_elsewhere(inks: Sequence[Ink], others: Sequence[Earlier]) -> bool:
 
 
 def _has_grid(profile: Profile, inks: Sequence[Ink], earlier: Sequence[Earlier]) -> bool:
-    mean = _mean(np.array([profile.features.extract(ink) for ink in inks]))
+    mean = _mean(profile.features_of(inks))
     writings = (w for old in earlier if old.profile is profile for w in old.helper.writings)
     return any(_is_same(writing, mean) for writing in writings)
 

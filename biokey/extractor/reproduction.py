@@ -80,7 +80,9 @@ def match(
     notes = read_notes(unopened.helper, key)
     if unopened.helper.version == 1 and notes.passphrase > TENTHS * most_bits(unopened.passphrase):
         notes = replace(notes, passphrase=0)  # Release 1 allowed far more for a passphrase.
-    return noted(replace(unopened, key=key, notes=notes, proved=tuple(sorted(vectors))), vectors)
+    return with_format1_hands(
+        replace(unopened, key=key, notes=notes, proved=tuple(sorted(vectors))), vectors
+    )
 
 
 class Attempt(NamedTuple):
@@ -172,7 +174,7 @@ def _miss(passphrase: bytes) -> str:
     return f"the handwriting {'or the passphrase ' if passphrase else ''}does not match"
 
 
-def noted(found: Match, vectors: Mapping[int, Ints]) -> Match:
+def with_format1_hands(found: Match, vectors: Mapping[int, Ints]) -> Match:
     """Fill in what format 1 did not keep of these writings: their means, and their true claims."""
     hands = {}
     for i, vector in vectors.items():
@@ -233,7 +235,7 @@ def samples_of(helper: Helper, profile: Profile, ink: Inks) -> dict[int, Sample]
     needed = f"{helper.require} of these writings: {', '.join(names)}"
 
     def sample(given: object) -> Sample:
-        return Sample(checked(given), profile.features.extract(checked(given)))
+        return Sample(checked_ink(given), profile.features.extract(checked_ink(given)))
 
     if not isinstance(ink, Mapping):
         if helper.require > 1:
@@ -251,7 +253,7 @@ def writing_name(name: str) -> str:
     return clean_name(name, "writing's name", MAX_NAME)
 
 
-def checked(sample: object) -> Ink:
+def checked_ink(sample: object) -> Ink:
     if not isinstance(sample, Ink):
         raise InvalidInk(
             f"a sample is an Ink, not {type(sample).__name__}: use read_ink or Ink.from_strokes"

@@ -37,6 +37,7 @@ from biokey.extractor.primitives import (
     Malformed,
     clean_name,
     framed,
+    framed_rows,
     record,
     stored_name,
 )
@@ -147,12 +148,11 @@ class Guard(Confidential):
             status, versions = self._versions(key, links)
             status.standing.check()
             rows = [
-                field
+                (link.record, version, question(version))
                 for (link, question), version in zip(questions, versions, strict=True)
                 if version
-                for field in (link.record, version, question(version))
             ]
-            fields = [passphrase_tag, framed(*rows)]
+            fields = [passphrase_tag, framed_rows(rows)]
             request = signed_request(key, Operation.TRY, links[0].account, status.challenge, fields)
             answer = self._send(request)
             if answer.outcome is Outcome.DONE:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from biokey.text import counted
+
 # The attacker's hardware, to be quoted beside each time. The rate is an assumption: a card that
 # moves 1 TB a second through its memory can do no more, since a guess at Argon2id's default cost
 # reads and writes about 0.5 GB.
@@ -63,5 +65,5 @@ def time_to_break(
         if seconds >= length:
             count = int(seconds / length)
             count -= count % 10 ** max(0, len(str(count)) - 2)  # Two digits are plenty.
-            return f"{count:,} {unit}{'s' if count > 1 else ''}"
+            return counted(count, unit)
     return "under a second"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from biokey.errors import InvalidProfile
 from biokey.hashing.biokey1.features import Biokey1Features
 from biokey.hashing.biokey2.features import MovementFeatures, PressureFeatures
-from biokey.hashing.encoding import MAX_SIZE, decode, encode
+from biokey.hashing.encoding import decode, encode
 from biokey.hashing.learned import CenteredIntervals, EvenIntervals, Layer
 from biokey.hashing.papers.code import ComponentCode
 from biokey.hashing.papers.features import PaperFeatures
@@ -13,8 +13,6 @@ from biokey.hashing.papers.min_max import MinMaxIntervals
 from biokey.hashing.population import Population
 from biokey.hashing.profile import Profile
 from biokey.hashing.soft_code import SoftCode
-
-__all__ = ["MAX_SIZE", "dumps", "loads"]
 
 # Stored keystores embed profile files, so no kind is ever removed.
 PARTS = (

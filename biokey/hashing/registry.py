@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from biokey.errors import InvalidProfile
+from biokey.hashing.encoding import MAX_SIZE
 from biokey.hashing.profile import Profile
-from biokey.hashing.profile_file import MAX_SIZE, loads
+from biokey.hashing.profile_file import loads
 
 ProfileLike: TypeAlias = Profile | str | os.PathLike[str] | None
 

@@ -16,6 +16,7 @@ from biokey.extractor.primitives import (
     Confidential,
     Malformed,
     framed,
+    framed_rows,
     record,
     stored_name,
     table,
@@ -130,7 +131,7 @@ def encode_index(index: Index) -> bytes:
     return framed(
         index.helper_key,
         bytes([flags]),
-        _table((s.name.encode(), s.helper, s.profile, s.wrapped_root) for s in index.slots),
+        framed_rows((s.name.encode(), s.helper, s.profile, s.wrapped_root) for s in index.slots),
         encode_public_keys(index.public_keys),
         encode_named(index.public_data),
         index.name_table,
@@ -160,7 +161,7 @@ def decode_slots(data: bytes) -> tuple[Slot, ...]:
 
 
 def encode_public_keys(keys: Mapping[tuple[str, str], bytes]) -> bytes:
-    return _table(
+    return framed_rows(
         (kind.encode(), label.encode(), key) for (kind, label), key in sorted(keys.items())
     )
 
@@ -176,7 +177,7 @@ def encode_names(names: Iterable[str]) -> bytes:
 
 
 def encode_named(values: Mapping[str, bytes]) -> bytes:
-    return _table((name.encode(), value) for name, value in sorted(values.items()))
+    return framed_rows((name.encode(), value) for name, value in sorted(values.items()))
 
 
 def decode_named(data: bytes) -> dict[str, bytes]:
@@ -186,7 +187,7 @@ def decode_named(data: bytes) -> dict[str, bytes]:
 
 
 def encode_vault(vault: Vault) -> bytes:
-    earlier = _table(
+    earlier = framed_rows(
         (s.helper_key, s.helper, s.profile, bytes([s.paired])) for s in vault.earlier_slots
     )
     return framed(encode_named(vault.secrets), earlier)
@@ -195,7 +196,9 @@ def encode_vault(vault: Vault) -> bytes:
 def decode_vault(data: bytes) -> Vault:
     secrets, earlier = record(data, 2)
     rows = table(earlier, 4, MAX_ROWS)
-    slots = tuple(EarlierSlot(key, data, file, _flag(paired)) for key, data, file, paired in rows)
+    slots = tuple(
+        EarlierSlot(key, data, file, decode_flag(paired)) for key, data, file, paired in rows
+    )
     require(all(len(slot.helper_key) == KEY_SIZE for slot in slots), "a helper key's length")
     return Vault(decode_named(secrets), slots)
 
@@ -203,7 +206,9 @@ def decode_vault(data: bytes) -> Vault:
 def encode_ledger(ledger: Ledger) -> bytes:
     return framed(
         framed(*map(_encode_claim, ledger.claims)),
-        _table((*_encode_reference(o.secret), _encode_claim(o.claim)) for o in ledger.old_copies),
+        framed_rows(
+            (*_encode_reference(o.secret), _encode_claim(o.claim)) for o in ledger.old_copies
+        ),
         framed(*ledger.guard_tickets),
     )
 
@@ -221,12 +226,14 @@ def decode_ledger(data: bytes) -> Ledger:
 
 
 def encode_replaced(replaced: Iterable[ReplacedSecret]) -> bytes:
-    return _table((*_encode_reference(old.secret), bytes([old.delete])) for old in replaced)
+    return framed_rows((*_encode_reference(old.secret), bytes([old.delete])) for old in replaced)
 
 
 def decode_replaced(data: bytes) -> tuple[ReplacedSecret, ...]:
     rows = table(data, 4, MAX_ROWS)
-    return tuple(ReplacedSecret(_decode_reference(*rest), _flag(flag)) for *rest, flag in rows)
+    return tuple(
+        ReplacedSecret(_decode_reference(*rest), decode_flag(flag)) for *rest, flag in rows
+    )
 
 
 def _encode_reference(secret: SecretReference) -> tuple[bytes, bytes, bytes]:
@@ -238,7 +245,7 @@ def _decode_reference(root_id: bytes, device_id: bytes, place: bytes) -> SecretR
     return SecretReference(root_id, device_id, os.fsdecode(place))
 
 
-def _flag(data: bytes) -> bool:
+def decode_flag(data: bytes) -> bool:
     require(data in (b"\0", b"\1"), "a flag")
     return data == b"\1"
 
@@ -252,10 +259,6 @@ def decode_claim(data: bytes) -> Strength:
     bits = _CLAIM.unpack(data)
     require(all(0 <= value < float("inf") for value in bits), "a claim")
     return Strength(*bits)
-
-
-def _table(rows: Iterable[tuple[bytes, ...]]) -> bytes:
-    return framed(*(field for row in rows for field in row))
 
 
 def sorted_rows(data: bytes, width: int, key_width: int) -> list[tuple[bytes, ...]]:

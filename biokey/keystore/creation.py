@@ -135,7 +135,7 @@ def from_phrase(
 
 def from_parcel(repository: Repository, parcel: Parcel) -> Origin:
     """A keystore that is here may be replaced only if the parcel's root has succeeded its own."""
-    sent = pairing.checked(parcel).belongings
+    sent = pairing.checked_parcel(parcel).belongings
     present, in_place, root_id = repository.storage.load(), None, format.root_id_of(sent.root)
     if present is not None:
         earlier = changes.earlier_roots(sent.secrets).values()

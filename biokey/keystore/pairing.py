@@ -19,7 +19,6 @@ from biokey.errors import InvalidArgument
 from biokey.extractor.primitives import (
     KEY_SIZE,
     Confidential,
-    Malformed,
     box,
     framed,
     record,
@@ -88,20 +87,20 @@ class Pairing(Confidential):
             shared = self._key.exchange(
                 X25519PublicKey.from_public_bytes(data[end - KEY_SIZE : end])
             )
-            root, vault, keys, public_data, guarded = record(
+            root, vault, keys, public_data, flag = record(
                 unbox(shared, "keystore-parcel", data[end:], data[:end]), 5
             )
             contents.require(len(root) == KEY_SIZE, "the root's length")
-            contents.require(guarded in (b"\0", b"\1"), "a flag")
+            guarded = contents.decode_flag(flag)
             opened = contents.decode_vault(vault)
             public = contents.decode_public_keys(keys), contents.decode_named(public_data)
-        except (InvalidTag, Malformed, ValueError):
+        except (InvalidTag, ValueError):
             raise InvalidPairing("the parcel is damaged") from None
         belongings = Belongings(root, opened.secrets, opened.earlier_slots, *public)
-        return Parcel(belongings, guarded == b"\1")
+        return Parcel(belongings, guarded)
 
 
-def checked(parcel: object) -> Parcel:
+def checked_parcel(parcel: object) -> Parcel:
     if not isinstance(parcel, Parcel):
         raise InvalidArgument(f"a parcel comes from Pairing.open, not {type(parcel).__name__}")
     return parcel

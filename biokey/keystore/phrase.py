@@ -10,13 +10,15 @@ import unicodedata
 from mnemonic import Mnemonic
 
 from biokey.errors import InvalidArgument
-from biokey.extractor.primitives import sha256
+from biokey.extractor.primitives import KEY_SIZE, sha256
 from biokey.keystore.errors import InvalidPhrase
 from biokey.keystore.format import fingerprint_of
 
 VERSION = 1
-WORDS = 27  # Of 11 bits: 8 for the version, 256 for the root, and the rest for the checksum.
-CHECK_BITS = 33
+WORDS = 27
+WORD_BITS = 11  # The list has 2,048 words.
+PAYLOAD_SIZE = 1 + KEY_SIZE  # The version and the root.
+CHECK_BITS = WORDS * WORD_BITS - 8 * PAYLOAD_SIZE  # The remaining 33 bits are the checksum.
 MAX_TEXT = 4096
 
 _LIST: list[str] = Mnemonic("english").wordlist
@@ -31,7 +33,8 @@ def _checksum(payload: bytes) -> int:
 def encode(root: bytes) -> str:
     payload = bytes([VERSION]) + root
     number = int.from_bytes(payload) << CHECK_BITS | _checksum(payload)
-    return " ".join(_LIST[number >> 11 * place & 2047] for place in reversed(range(WORDS)))
+    shifts = (WORD_BITS * place for place in reversed(range(WORDS)))
+    return " ".join(_LIST[(number >> shift) % len(_LIST)] for shift in shifts)
 
 
 def split(text: str) -> list[str]:
@@ -55,7 +58,7 @@ def decode(text: str) -> bytes:
     for position, word in enumerate(words, 1):
         if not is_word(word):  # Neither it nor a near word is named: either gives the word away.
             raise InvalidPhrase(f"word {position} of the phrase is not in the word list", position)
-        number = number << 11 | _NUMBERS[word]
+        number = number << WORD_BITS | _NUMBERS[word]
     if len(words) != WORDS:
         hint = ". Is it a wallet's BIP-39 phrase?" if len(words) in (12, 15, 18, 21, 24) else ""
         raise InvalidPhrase(f"a recovery phrase has {WORDS} words, not {len(words)}{hint}")
@@ -72,7 +75,7 @@ def decode(text: str) -> bytes:
 
 
 def _payload(number: int) -> bytes:
-    return (number >> CHECK_BITS).to_bytes(33)
+    return (number >> CHECK_BITS).to_bytes(PAYLOAD_SIZE)
 
 
 def _is_checked(number: int) -> bool:
@@ -82,7 +85,7 @@ def _is_checked(number: int) -> bool:
 def _mistaken_position(number: int) -> int | None:
     """The one word that, replaced, mends the checksum. By chance that is 1 phrase in 150,000."""
     for position in range(1, WORDS + 1):
-        shift = 11 * (WORDS - position)
+        shift = WORD_BITS * (WORDS - position)
         if any(_is_checked(number ^ other << shift) for other in range(1, len(_LIST))):
             return position
     return None

@@ -10,14 +10,14 @@ from itertools import islice, product
 from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, NoMatch
 from biokey.extractor import enrollment, renewal
 from biokey.extractor.body import Helper
-from biokey.extractor.changes import as_before, relock
+from biokey.extractor.changes import relock, with_earlier_settings
 from biokey.extractor.enrollment import Samples
 from biokey.extractor.guarding import Guardian
 from biokey.extractor.helper import change_device_secret, open_helper
-from biokey.extractor.learning import corrected, learn_from
+from biokey.extractor.learning import learn_from, with_claim_corrected
 from biokey.extractor.opened import Match
 from biokey.extractor.primitives import sha256
-from biokey.extractor.reproduction import Attempt, checked, guarded_matches, match, writing_name
+from biokey.extractor.reproduction import Attempt, checked_ink, guarded_matches, match, writing_name
 from biokey.extractor.stretch import Stretch
 from biokey.hashing import profile_file
 from biokey.hashing.pressure import without_pressure
@@ -78,7 +78,7 @@ def enroll(
     def build(samples: Samples) -> PendingSlot:
         (profile, file), require = usual, options.get("require")
         if old:
-            samples, require = as_before(samples, require, old)
+            samples, require = with_earlier_settings(samples, require, old)
         elif choice is None:
             samples, shared = _sharing_a_grid(samples, known, profile, helper_key)
             profile, file = _storable(shared)
@@ -170,7 +170,7 @@ def after_unlock(opened: PendingSlot, slot: Slot, *, learn: bool) -> ClaimedSlot
     if learn:
         found = learn_from(opened.match, onto=slot.helper).match
     else:
-        found = corrected(opened.match.rebased(slot.helper))
+        found = with_claim_corrected(opened.match.rebased(slot.helper))
     return replace(slot, helper=found.data), found.strength
 
 
@@ -300,7 +300,7 @@ def _listed(ink: Inks) -> list[NamedSample]:
     samples = []
     for item in items:
         name, sample = item if isinstance(item, tuple) and len(item) == 2 else ("", item)
-        samples.append((writing_name(name) if name else "", checked(sample)))
+        samples.append((writing_name(name) if name else "", checked_ink(sample)))
     if len(samples) > MAX_SAMPLES:
         raise InvalidArgument(f"give at most {MAX_SAMPLES} samples")
     return samples

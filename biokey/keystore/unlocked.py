@@ -13,7 +13,7 @@ from biokey.extractor.keys import Keys
 from biokey.extractor.primitives import KEY_SIZE, Confidential, clean_name
 from biokey.extractor.strength import Settings, Strength
 from biokey.keystore import changes, contents, format, pairing, phrase
-from biokey.keystore.changes import OLD_PHRASE as OLD_PHRASE, Belongings, State
+from biokey.keystore.changes import Belongings, State
 from biokey.keystore.contents import SecretReference, Slot
 from biokey.keystore.locked import LockedKeystore, find_slot
 from biokey.keystore.options import Inks, PendingSlot, SampleSource, SlotOptions
@@ -221,7 +221,7 @@ class Unlocked(Confidential):
 
         Nothing is lost: where a name has two values, the other machine's gets a longer name.
         """
-        pairing.checked(parcel).check(self.fingerprint)
+        pairing.checked_parcel(parcel).check(self.fingerprint)
         added: list[str] = []
 
         def change(state: State) -> State:

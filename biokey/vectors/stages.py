@@ -225,7 +225,7 @@ def _matched(given: Given) -> Generator[str | dict[str, Any], None, Match]:
     found = replace(
         found, key=key, notes=lock.read_notes(helper, key), proved=tuple(sorted(vectors))
     )
-    return reproduction.noted(found, vectors)
+    return reproduction.with_format1_hands(found, vectors)
 
 
 def derived(secret: bytes, given: Given) -> Steps:

@@ -8,7 +8,7 @@ import pytest
 import biokey
 from biokey import InvalidArgument, InvalidHelper, NoMatch, WrongContext, WrongDeviceSecret
 from biokey.extractor.helper import open_helper
-from biokey.extractor.learning import corrected, learn_from
+from biokey.extractor.learning import learn_from, with_claim_corrected
 from biokey.extractor.reproduction import match
 from biokey.hashing.profile import Profile
 from tests.extractor.common import SECRET, as_csv, ink, samples
@@ -78,12 +78,12 @@ def test_its_claim_is_corrected_and_never_raised(old, monkeypatch, found):
     opened = match(helper, own("ab"), device_secret=SECRET)
     expected = min(bits, max(0, 2 * found - 8 * len(opened.helper.shared_parity)))
     assert opened.keys.strength.handwriting_bits == expected
-    stored = corrected(opened)
+    stored = with_claim_corrected(opened)
     assert stored.helper.writings == opened.helper.writings
     monkeypatch.undo()
     again = match(stored.data, own("ab", 7), device_secret=SECRET)
     assert again.keys.strength.handwriting_bits == expected
-    assert corrected(again).data == stored.data
+    assert with_claim_corrected(again).data == stored.data
 
 
 def test_a_writing_that_has_not_matched_yet_still_opens_and_is_needed_once(old):

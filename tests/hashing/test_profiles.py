@@ -10,8 +10,9 @@ import pytest
 
 from biokey import Ink, InvalidProfile, load_profile
 from biokey.hashing import registry
+from biokey.hashing.encoding import MAX_SIZE
 from biokey.hashing.learned import Layer
-from biokey.hashing.profile_file import MAX_SIZE, dumps, loads
+from biokey.hashing.profile_file import dumps, loads
 from biokey.vectors.verify import packaged, verify
 
 DATA = dumps(load_profile("biokey1"))

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from biokey import NoMatch, read_ink
 from biokey.extractor.primitives import framed
-from biokey.integrations import agent, ssh, ssh_agent
+from biokey.integrations import agent_server, ssh, ssh_agent
 from biokey.integrations.ssh_agent import AgentError, Message
 from tests.browser import until
 from tests.integrations.conftest import PASSPHRASE, enroll, running, tool
@@ -56,9 +56,11 @@ def start(socket_path, monkeypatch):
 
         def run(lifetime=300):
             owner, stop = Owner(), threading.Event()
-            served = agent.Agent(owner.public_keys, owner.unlock, lifetime, lambda line: None)
-            listener = stack.enter_context(agent.listen(socket_path))
-            thread = threading.Thread(target=agent.serve, args=(listener, served, stop))
+            served = agent_server.Agent(
+                owner.public_keys, owner.unlock, lifetime, lambda line: None
+            )
+            listener = stack.enter_context(agent_server.listen(socket_path))
+            thread = threading.Thread(target=agent_server.serve, args=(listener, served, stop))
             thread.start()
             stack.callback(thread.join)
             stack.callback(stop.set)
@@ -160,7 +162,7 @@ def test_requests_at_once_share_one_pad_and_its_outcome(start, lifetime, cancels
 def test_bad_requests_open_no_pad_and_stop_nothing(start):
     owner, rng = start(), random.Random(1)
     assert exchange(sign_request(b"data", public=bytes(32))) == Message.FAILURE
-    assert exchange((agent.MAX_REQUEST + 1).to_bytes(4)) == b""
+    assert exchange((agent_server.MAX_REQUEST + 1).to_bytes(4)) == b""
     whole = sign_request(b"data")[4:]
     for end in range(1, len(whole)):
         assert exchange(framed(whole[:end])) == Message.FAILURE
@@ -175,15 +177,15 @@ def test_bad_requests_open_no_pad_and_stop_nothing(start):
 def test_any_data_gets_a_description():
     login = framed(b"session") + b"\x32" + framed(b"\xff", b"ssh-connection")
     login += framed(b"publickey-hostbound-v00@openssh.com") + b"\1" + framed(b"a", b"b", b"c")
-    assert len(agent.describe_data(login)) == 2
+    assert len(agent_server.describe_data(login)) == 2
     for end in range(len(login)):
-        assert "cannot decode" in agent.describe_data(login[:end])[0][1]
+        assert "cannot decode" in agent_server.describe_data(login[:end])[0][1]
 
 
 def test_connections_are_bounded(start):
     start()
     with ExitStack() as idle:
-        for _ in range(agent.MAX_CONNECTIONS):
+        for _ in range(agent_server.MAX_CONNECTIONS):
             client = idle.enter_context(ssh_agent.connect())
             client.sendall(framed(Message.LIST))
             assert client.recv(1024)
@@ -194,14 +196,14 @@ def test_connections_are_bounded(start):
 def test_the_socket_is_private_and_replaces_only_a_dead_one(socket_path):
     with socket.socket(socket.AF_UNIX) as killed:
         killed.bind(socket_path)
-    with agent.listen(socket_path):
+    with agent_server.listen(socket_path):
         assert os.stat(socket_path).st_mode & 0o777 == 0o600
-        with pytest.raises(AgentError, match="in use"), agent.listen(socket_path):
+        with pytest.raises(AgentError, match="in use"), agent_server.listen(socket_path):
             pass
         assert Path(socket_path).is_socket()
     assert not os.path.lexists(socket_path)
     Path(socket_path).write_text("mine")
-    with pytest.raises(AgentError, match="in use"), agent.listen(socket_path):
+    with pytest.raises(AgentError, match="in use"), agent_server.listen(socket_path):
         pass
     assert Path(socket_path).read_text() == "mine"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from biokey import InvalidArgument
-from biokey.integrations.agent import listen
+from biokey.integrations.agent_server import listen
 from biokey.integrations.ssh_agent import parse_lifetime
 from tests.integrations.conftest import tool
 

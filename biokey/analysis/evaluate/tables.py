@@ -8,7 +8,8 @@ from typing import Any
 from biokey.analysis.evaluate.run import MAIN_RATES
 from biokey.analysis.rates import RATE_HEADER, rate_cell, rate_cells
 from biokey.analysis.report import charts
-from biokey.analysis.report.page import Table, page, paragraph, printable, terms
+from biokey.analysis.report.page import Table, page, paragraph, terms
+from biokey.text import printable
 
 _LABELS = {
     "one_try": "Owner, one try",

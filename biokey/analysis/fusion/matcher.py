@@ -37,7 +37,7 @@ class Reference:
     ) -> Reference:
         if len(samples) < profile.min_samples:
             raise InvalidArgument(f"{profile.name} enrolls at least {profile.min_samples} samples")
-        matrix, vector = profile.intervals.fit(np.array([*map(profile.features.extract, samples)]))
+        matrix, vector = profile.intervals.fit(profile.features_of(samples))
         kept = np.ones_like(vector) if mask is None else np.asarray(mask)
         if kept.shape != vector.shape or not np.isin(kept, (0, 1)).all() or not kept.any():
             raise InvalidArgument(f"a mask has {len(vector)} entries of 0 or 1, and at least one 1")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from io import StringIO
 from itertools import cycle
 from statistics import NormalDist
@@ -18,9 +19,10 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from biokey.analysis.report.page import figure, printable
+from biokey.analysis.report.page import figure
 from biokey.arrays import Floats
-from biokey.errors import MissingExtra
+from biokey.errors import import_extra
+from biokey.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,11 +49,8 @@ _DET_READING = (
 
 def load_matplotlib() -> ModuleType:
     """Call this before long work that ends in a chart. Raises `MissingExtra`."""
-    try:
-        import matplotlib.figure
-    except ImportError:
-        raise MissingExtra("a report", "plot") from None
-    return matplotlib
+    import_extra("matplotlib.figure", "a report", "plot")
+    return import_module("matplotlib")
 
 
 def bars(

@@ -15,11 +15,11 @@ from biokey.analysis.report.page import (
     heading,
     page,
     paragraph,
-    printable,
     terms,
     terms_text,
 )
 from biokey.arrays import Floats
+from biokey.text import printable
 
 _POOLED = "all kinds"
 _CURVES_PER_CHART = 8

@@ -15,10 +15,10 @@ from biokey.analysis.report.page import (
     heading,
     page,
     paragraph,
-    printable,
     terms,
     terms_text,
 )
+from biokey.text import printable
 
 _TERMS = {
     **SHARED_TERMS,

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from textwrap import fill
 
+from biokey.text import printable
+
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
        max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
@@ -39,11 +41,6 @@ SHARED_TERMS = {
     "hash value": "Enrollment divides each feature's scale into intervals that fit the writer. A "
     "feature's hash value is the number of the interval that a sample falls in.",
 }
-
-
-def printable(text: str) -> str:
-    """Text with control characters spelled out, so that a file's name cannot steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def caveats(trained_on_corpus: bool, left_out: Iterable[str]) -> list[str]:

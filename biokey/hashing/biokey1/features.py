@@ -6,16 +6,25 @@ from typing import ClassVar
 
 from biokey.arrays import Floats
 from biokey.hashing.assessment import Assessor
-from biokey.hashing.biokey1.description import SIZE, describe
 from biokey.hashing.learned import Projection
+from biokey.hashing.motion import Motion, crossed
 from biokey.ink.model import Ink
 
 
 class Biokey1Features(Projection):
     kind: ClassVar[str] = "projection"
-    inputs: ClassVar[int] = SIZE
+    inputs: ClassVar[int] = 2197
     leveling: ClassVar[float] = 0.85
     assessor: ClassVar[Assessor] = Assessor(reach=1.15)
 
     def describe(self, ink: Ink) -> Floats:
-        return describe(ink)
+        motion = Motion(ink)
+        return motion.outline(
+            [
+                crossed(motion.across5, motion.level3),
+                crossed(motion.turning3, motion.when6),
+                crossed(motion.level3, motion.when6),
+                crossed(motion.fast3, motion.when6),
+                crossed(motion.turning3, motion.level3),
+            ]
+        )

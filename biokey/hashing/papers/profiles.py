@@ -11,10 +11,13 @@ from biokey.errors import InvalidProfile
 from biokey.hashing.papers.code import ComponentCode
 from biokey.hashing.papers.features import PaperFeatures
 from biokey.hashing.papers.min_max import MAX_TOLERANCE, MinMaxIntervals
-from biokey.hashing.papers.tables import PEN_FEATURES, PEN_TOLERANCE, TABLE_2, TABLE_7
+from biokey.hashing.papers.tables import PEN_FEATURES, PEN_TOLERANCE, TABLE_2
 from biokey.hashing.profile import Profile
 
-__all__ = ["TABLE_7", "scheidat2008", "variant", "vielhauer2004"]
+# The masking vector of the 36 features in the 2004 paper's extended test.
+TABLE_7 = tuple(
+    n in {1, 2, 3, *range(5, 11), *range(13, 26), *range(29, 41), 49, 50} for n in range(1, 51)
+)
 
 
 def vielhauer2004(

@@ -1,4 +1,4 @@
-"""The features' names and tolerances: Tables 1, 2 and 7 of the 2004 paper, and biokey's 19."""
+"""The features' names and tolerances: Tables 1 and 2 of the 2004 paper, and biokey's 19."""
 
 
 def _numbered(name: str, tolerances: list[int]) -> dict[str, int]:
@@ -39,11 +39,6 @@ TABLE_2 = {
     "average x-position": 915,
     "average y-position": 1045,
 }
-
-# The masking vector of the 36 features in the paper's extended test.
-TABLE_7 = tuple(
-    n in {1, 2, 3, *range(5, 11), *range(13, 26), *range(29, 41), 49, 50} for n in range(1, 51)
-)
 
 # The 2008 paper has 69 features over five channels, and lists neither them nor their tolerances.
 # These 19 are biokey's own.

@@ -1,10 +1,9 @@
 """The table of chains, and the paths to their keys."""
 
 import re
-from importlib import import_module
 from typing import Any, NamedTuple
 
-from biokey.errors import InvalidArgument, MissingExtra
+from biokey.errors import InvalidArgument, import_extra
 
 HARDENED = 2**31  # BIP-32 adds this to the index of a hardened step.
 NO_PATH = "none"  # solana-keygen's key, which is the seed's first half.
@@ -32,10 +31,7 @@ BITCOIN_CHAINS = tuple(name for name, chain in CHAINS.items() if chain.module ==
 def load(chain: str, module: str | None = None) -> Any:
     """A chain's module, or another that needs its libraries. They are extras, and slow to load."""
     extra = CHAINS[chain].module
-    try:
-        return import_module(f"biokey.integrations.wallet.{module or extra}")
-    except ModuleNotFoundError:
-        raise MissingExtra(CHAINS[chain].title, extra) from None
+    return import_extra(f"biokey.integrations.wallet.{module or extra}", CHAINS[chain].title, extra)
 
 
 def account_path(chain: str, number: int = 0, path: str | None = None) -> str:

@@ -1,0 +1,14 @@
+"""Text for people to read, in messages, on the pad and in reports."""
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text with its control characters spelled out, so that it cannot steer a terminal.
+
+    The characters in `keep` stay as they are.
+    """
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    """A number with its noun, as in "1 bit" or "3 misses". By default the plural adds an s."""
+    return f"{count:,} {singular if count == 1 else plural or f'{singular}s'}"
