@@ -4,6 +4,7 @@ usage: compat.py OLD_PYTHON NEW_PYTHON
 
 It installs biokey for each Python, the first with the least numpy, cryptography and reedsolo that
 pyproject.toml allows. Both also run the packaged vectors, and must generate them byte for byte.
+The Python that starts it need not have biokey, so only the functions that use biokey import it.
 """
 
 import json
