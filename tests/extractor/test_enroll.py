@@ -73,6 +73,8 @@ def test_strength_for_each_theft():
     assert "weak" in biokey.Strength(3).advice
     assert "passphrase" in biokey.Strength(3).advice
     assert "passphrase" not in plain._replace(handwriting_bits=3).advice
+    assert "Nothing is claimed" in biokey.Strength(0).advice
+    assert "Nothing is claimed" not in biokey.Strength(3).advice
     assert "weak" not in biokey.Strength(60).advice
 
 

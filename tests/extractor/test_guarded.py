@@ -8,7 +8,7 @@ import pytest
 import biokey
 from biokey.analysis.audit.guard import RecordingGuard
 from biokey.extractor import blinding, body, guarded
-from biokey.extractor.guarding import Link, Ownership, Standing
+from biokey.extractor.guarding import Link, Ownership, Standing, Success
 from biokey.extractor.primitives import Malformed, framed, record
 from biokey.extractor.reproduction import Attempt, guarded_matches
 from biokey.hashing.intervals import IntervalMatrix
@@ -102,3 +102,67 @@ def test_ink_that_lacks_a_channel_costs_no_try(guard):
 
 def test_a_miss_says_when_the_next_try_is():
     assert str(Standing(1, 10, 9, 479.2).miss("no")) == "no. 1 try is left, the next in 480 s"
+
+
+def test_a_guard_that_waits_or_is_locked_says_so_before_a_try():
+    assert Standing(10, 10, 0, 0.0).check() is None
+    with pytest.raises(biokey.GuardWaiting, match="no try for 30 s") as waiting:
+        Standing(5, 10, 5, 29.5).check()
+    assert waiting.value.seconds == 29.5
+    locked = Standing(0, 10, 10, 0.0)
+    with pytest.raises(biokey.GuardLocked, match="after 10 misses"):
+        locked.check()
+    assert locked.miss("no").tries_left == 0
+    assert "last try" in str(locked.miss("no"))
+
+
+def test_another_hand_is_a_miss_that_says_how_many_tries_are_left(found, guard):
+    with pytest.raises(biokey.NoMatch, match="10 tries are left"):
+        biokey.reproduce(found.data, ink(2), device_secret=SECRET, guard=guard)
+
+
+def test_a_success_reports_the_misses_before_it():
+    class Missed(RecordingGuard):
+        def confirm(self, *arguments):
+            return Success(misses=3)
+
+    guard = Missed()
+    made = enroll(guard=guard)
+    assert made.misses == enroll().misses == 0
+    assert biokey.learn(made.helper, ink(1), device_secret=SECRET, guard=guard).misses == 3
+
+
+def test_guarded_helper_data_needs_a_guard_and_a_profile_that_it_can_match(found, guard):
+    for wrong, cause in ((None, "is under a guard"), ("an invitation", "a Guard, not str")):
+        with pytest.raises(biokey.InvalidArgument, match=cause):
+            biokey.reproduce(found.data, ink(1), device_secret=SECRET, guard=wrong)
+    with pytest.raises(biokey.InvalidProfile, match="cannot match this profile blind"):
+        enroll(profile="vielhauer2004", min_bits=0, guard=guard)
+    with pytest.raises(biokey.InvalidArgument, match="use reenroll"):
+        enroll(previous=[found.data])
+
+
+def test_helper_data_keeps_its_keys_under_a_guard_and_back(guard):
+    plain, opening = enroll(), {"ink": ink(1), "device_secret": SECRET}
+    under = biokey.change_guard(plain.helper, **opening, new_guard=guard)
+    back = biokey.change_guard(under.helper, **opening, new_guard=None, guard=guard)
+    assert opens(under, guard=guard)
+    assert opens(back)
+    assert len({each.keys.symmetric("test") for each in (plain, under, back)}) == 1
+
+
+def test_an_unlock_that_lost_a_race_learns_onto_the_winner(found, guard):
+    first, second = (
+        biokey.match(found.data, ink(1, n), device_secret=SECRET, guard=guard) for n in (6, 7)
+    )
+    both = biokey.learn_from(second, onto=biokey.learn_from(first).helper)
+    assert both.match.notes.hands[0].count == found.notes.hands[0].count + 2
+    assert opens(both, ink(1, 8), guard=guard)
+
+
+def test_one_try_is_for_one_account(found, guard):
+    attempts = [Attempt(data, ink(1)) for data in (found.data, enroll(guard=guard).helper)]
+    with pytest.raises(biokey.InvalidArgument, match="one account"):
+        next(guarded_matches(attempts, device_secret=SECRET, guard=guard))
+    opened = guarded_matches(attempts[:1], device_secret=SECRET, guard=guard)
+    assert [(index, each.key) for index, each in opened] == [(0, found.key)]

@@ -88,3 +88,13 @@ def test_a_grid_that_cannot_be_compared_counts_as_the_same_writing():
 def test_parity_that_was_shared_earlier_is_charged():
     old = enroll({"a": samples(1), "b": samples(2)})
     assert claim(previous=[old.helper]) == 100 - 8 * len(old.match.helper.shared_parity) < 100
+
+
+def test_a_writing_finds_the_profile_whose_grid_it_can_share():
+    pen = [with_pen(sample) for sample in samples(1)]
+    made = enroll(profile="vielhauer2004", min_bits=0), enroll(pen), enroll(profile="biokey1")
+    earlier = renewal.open_previous([each.helper for each in made], load_profile(), SECRET, b"")
+    # A paper's profile can claim nothing, and ink without pressure cannot use a pen's grid.
+    assert renewal.profile_to_share(samples(1), earlier) is load_profile("biokey1")
+    assert renewal.profile_to_share(pen, earlier).channels == ("pressure",)
+    assert renewal.profile_to_share(samples(2), earlier) is None

@@ -10,7 +10,7 @@ import pytest
 
 from biokey import Ink, InvalidProfile, load_profile
 from biokey.hashing import registry
-from biokey.hashing.encoding import MAX_SIZE
+from biokey.hashing.encoding import MAX_SIZE, encode
 from biokey.hashing.learned import Layer
 from biokey.hashing.profile_file import dumps, loads
 from biokey.vectors.verify import packaged, verify
@@ -93,3 +93,23 @@ def test_extreme_ink_gives_features_that_fit_32_bits(size):
         features = load_profile().features.extract(Ink.from_strokes(strokes))
         assert features.dtype == np.int64
         assert abs(features).max() < 2**31
+
+
+def test_a_file_that_holds_only_a_part_is_no_profile():
+    with pytest.raises(InvalidProfile, match="damaged"):
+        loads(encode(load_profile().code))
+
+
+def test_a_profile_of_the_wrong_type_says_what_was_wanted():
+    with pytest.raises(TypeError, match="a built-in name or a path, not bytes"):
+        load_profile(DATA)
+
+
+def test_a_variant_names_its_channels():
+    assert load_profile().channels == ()
+    assert load_profile().using(["pressure"]).channels == ("pressure",)
+
+
+def test_the_papers_code_has_no_parity_to_share():
+    code = load_profile("vielhauer2004").code
+    assert (code.spare, code.spare_parity(np.arange(50))) == (0, b"")
