@@ -1,180 +1,167 @@
-"""From named columns, of a CSV file or of JSON points, to the strokes that they describe."""
+"""From named columns, of a CSV file or of JSON points, to what each of them says of the pen."""
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from biokey.arrays import Floats, Ints
+from biokey.arrays import Floats
 from biokey.errors import InvalidInk
-from biokey.ink import cells
-from biokey.ink.cleaning import JITTER, Flags
-from biokey.ink.header import Header
+from biokey.ink import cells, contacts, header
+from biokey.ink.cells import Column, Fail
+from biokey.ink.cleaning import Flags, long_runs
 from biokey.ink.lines import excerpt
-from biokey.ink.recording import MILLISECONDS, Recording
+from biokey.ink.recording import Recording
 
 CHANNELS = ("x", "y", "t", "pressure", "azimuth", "altitude")
-_PEN_STATES = ("down", "event", "up", "button")  # Of several, the first of these is followed.
+_PEN_STATES = ("down", "event", "up")  # Of several, the first of these is followed.
 _TIME_LIKE = re.compile(r"time|clock|tick|delta|duration|millis|(\b|_)(d?t|ms|secs?)(\b|_)", re.I)
-# These may hold only 0 and 1 in a short sample, and say nothing of whether the pen touches.
-_OTHER_SENSORS = re.compile("tilt|twist|rotation|width|height|size|radius|barrel|colou?r", re.I)
+# These may go on and off, and say nothing of whether the pen touches.
+_OTHER_SENSORS = re.compile(
+    "tilt|twist|rotation|width|height|size|radius|barrel|colou?r|speed|veloc|accel|key", re.I
+)
+_AIR_WORDS = {"air", "hover", "penup"}
+_ERASERS = {"eraser", "destination-out"}  # A canvas erases in the second of these modes.
+_ERASER_BIT = 32  # Of a browser's `buttons`.
+_LEAST_HELD = 1 / 3  # A button that is held on a smaller share of the rows may not be the tip.
 
 
-def from_cells(
-    header: Header, table: Sequence[Sequence[str]], separator: str, fail: cells.Fail
+def read(
+    names: Sequence[str], table: Sequence[cells.Cells], separator: str, fail: Fail
 ) -> Recording:
-    """Read each column cell by cell: words, gaps and the number formats of any locale."""
-    table = [[cell.strip() for cell in column] for column in table]
-    at = {r: at for r, at in header.positions.items() if r in ("x", "y") or any(table[at])}
-    _check_others(header, table, at)
-    clock = cells.clock_times(table[at["t"]], fail) if "t" in at else None
-    values = {} if clock is None else {"t": clock}
-    numeric = {role: table[at[role]] for role in CHANNELS if role in at and role not in values}
-    mark = cells.decimal_mark(numeric, separator, fail)
-    for role, column in numeric.items():
-        filled = column if role in ("x", "y", "t") else [cell or "0" for cell in column]
-        values[role] = cells.numbers(filled, mark, role, fail)
-    for role in {"stroke", "pointer"} & set(at):
-        values[role] = cells.labels(table[at[role]], role, fail)
-    if "tool" in at:
-        values["pen"] = cells.pens(table[at["tool"]], header.names[at["tool"]])
-    # Where something else tells when the pen touches, a button is the one on its barrel.
-    marked = "stroke" in at or ("pressure" in at and np.ptp(values["pressure"]) > 0)
-    if marked and "button" in at and not _is_tip(table[at["button"]], values):
-        del at["button"]
-    if role := next((role for role in _PEN_STATES if role in at), ""):
-        values["state"] = cells.states(table[at[role]], header.names[at[role]], role, fail)
-    recording = from_values(header, values, dated=clock is not None)
-    # An unknown column, such as time_unit, may be a remark.
-    unknown = (at for role, at in header.others if not role and not table[at][0][:1].isdigit())
-    recording.titles = [f"{header.names[at]}: {table[at][0]}" for at in unknown]
-    return recording
+    """The writing in a table. A column that may change its meaning is followed or refused."""
+    roles = header.roles_of(names)
+    columns = {at: Column(names[at], table[at]) for at, r in enumerate(roles) if r not in CHANNELS}
+    for at, role in enumerate(roles):
+        if at in columns:
+            _refuse_other_ink(columns[at], role)
+        empty = role not in ("x", "y") and all(cell == "" for cell in table[at])
+        if empty or (role in (*_PEN_STATES, "button") and _is_idle(columns[at])):
+            roles[at] = ""
+    places = header.choose(names, roles)
+    scales, y_axis, time_unit = header.units({role: names[at] for role, at in places.items()})
+    channels = {role: table[places[role]] for role in CHANNELS if role in places}
+    if "t" in channels and (clock := cells.clock_times(channels["t"], fail)) is not None:
+        channels["t"], time_unit = clock, "ms"
+    values = {r: v * scales.get(r, 1) for r, v in cells.numbers(channels, separator, fail).items()}
+    named = {role: columns[at] for role, at in places.items() if at in columns}
+    for role in {"stroke", "pointer"} & set(named):
+        values[role] = contacts.labels(named[role], role, fail)
+    unknown = [column for at, column in columns.items() if not roles[at]]
+    if state := _pen_state(named, unknown, values):
+        values["state"] = contacts.states(*state, fail)
+    if "tool" in named and (pen := _pens(named["tool"])).any():
+        values = {role: column[pen] for role, column in values.items()}  # The rest is the hand.
+    values, begins, touching = contacts.find(values, time_unit or "ms")
+    # A column that is not followed, such as time_unit, may be a remark.
+    titles = [
+        f"{name}: {table[at][0]}" for at, name in enumerate(names) if at not in places.values()
+    ]
+    values = {role: values[role] for role in channels}
+    return Recording(values, begins, touching, y_axis, time_unit, titles=titles)
 
 
-def from_values(header: Header, values: dict[str, Floats], dated: bool = False) -> Recording:
-    """Mark strokes by their number, the pen's state and its pressure, whichever there are."""
-    time_unit = "ms" if dated else header.time_unit
-    values = {role: column * header.scales.get(role, 1) for role, column in values.items()}
-    if "pen" in values and values["pen"].any():  # Beside a pen, a touch is the hand.
-        values = {role: column[values["pen"] > 0] for role, column in values.items()}
-    begins = np.zeros(len(values["x"]), bool)
-    labels, two_contacts = values.get("stroke", values.get("pointer")), False
-    if labels is not None:
-        if not np.isfinite(labels).all():
-            raise InvalidInk("a stroke number is not finite")
-        order, begins = _group(labels, values.get("t"), JITTER / MILLISECONDS[time_unit or "ms"])
-        values = {role: column[order] for role, column in values.items()}
-        two_contacts = bool((np.diff(order) < 0).any())
-    touching = np.ones(len(begins), bool)
-    if "stroke" in values and values["stroke"].max() >= 0:
-        touching = values["stroke"] >= 0
-    if "state" in values:
-        pressed, landings = _contact(values)
-        touching, begins = touching & pressed, begins | landings
-    elif "stroke" not in values and "pressure" in values and (values["pressure"] > 0).any():
-        touching &= ~(values["pressure"] <= 0)
-    if "stroke" in values and not two_contacts:
-        _check_numbering(values, touching)
-    return Recording(
-        {role: values[role] for role in CHANNELS if role in values},
-        begins if "stroke" in values or begins[1:].any() else None,
-        touching,
-        header.y_axis,
-        time_unit,
-    )
+def _is_idle(column: Column) -> bool:
+    """Whether a column only has the name of a pen's state, as a 'status' that is always 'ok'."""
+    return len(column.words) == 1 and contacts.state_of(column.words[0]) is None
 
 
-def _check_others(header: Header, table: Sequence[Sequence[str]], at: dict[str, int]) -> None:
-    """Refuse a column that cannot be left out. Add to `at` one that holds the pen's events."""
-    pressures = set(table[at["pressure"]]) if "pressure" in at else ()
-    for role, position in header.others:
-        known = len(pressures) > 1 or set(at) & set(_PEN_STATES)  # When the pen touches.
-        column, name = table[position], excerpt(header.names[position])
-        distinct = {cell.lower() for cell in column if cell}
-        # A number that changes on most rows counts the points.
-        changes = sum(a != b for a, b in pairwise(filter(None, column))) if role == "sample" else 0
-        if len(distinct) > 1 and 0 < changes < len(column) / 2:
-            raise InvalidInk(
-                f"the file holds {len(distinct)} samples, by its column {name}: "
-                "save each in a file of its own"
-            )
-        if (role == "not_writing" and distinct - cells.UNSET) or (
-            not role and "eraser" in distinct
-        ):
-            raise InvalidInk(f"the column {name} marks points that are not writing: remove them")
-        if role or len(distinct) < 2 or _OTHER_SENSORS.search(name):
-            continue
-        if "t" not in at and _TIME_LIKE.search(name):
-            raise InvalidInk(
-                f"the column {name} seems to hold times: name it 'time' if it is a clock, "
-                "or else remove it"
-            )
-        if not set(at) & set(_PEN_STATES[:3]) and cells.are_events(distinct):
-            at["event"] = position
-        elif not known and _may_mark_the_air(column, distinct, numbered="stroke" in at):
-            raise InvalidInk(
-                f"the column {name} may tell when the pen touches: "
-                "name it 'pen_down', 'pen_up' or 'pressure' if so, or else remove it"
-            )
-
-
-def _may_mark_the_air(column: Sequence[str], distinct: set[str], *, numbered: bool) -> bool:
-    """Whether an unknown column names the air or, unless strokes are numbered, goes on and off."""
-    zeros = sum(cell in ("0", "0.0") for cell in column)
-    like_pressure = zeros > len(column) / 10 and not any(cell[0] == "-" for cell in distinct)
-    return bool(distinct & {"air", "hover"}) or (
-        not numbered and (len(distinct) == 2 or like_pressure)
-    )
-
-
-def _check_numbering(values: dict[str, Floats], touching: Flags) -> None:
-    """A stroke's number that comes back marks another sample, or the air, and not that stroke."""
-    touching = touching & (values["pressure"] > 0) if "pressure" in values else touching
-    runs = np.cumsum(np.append(True, np.diff(values["stroke"]) != 0))
-    numbers = values["stroke"][touching][np.unique(runs[touching], return_index=True)[1]]
-    if len(set(numbers.tolist())) < len(numbers):
+def _refuse_other_ink(column: Column, role: str) -> None:
+    """Refuse a column that marks a second sample, an eraser, or other points that are no ink."""
+    name = excerpt(column.name)
+    # A number that changes on most rows counts the points.
+    if role == "sample" and 0 < column.changes < len(column.cells) / 2:
         raise InvalidInk(
-            "a stroke's number comes back after other strokes: save each sample in a file of its "
-            "own, and number the points in the air -1"
+            f"the file holds {len(column.distinct)} samples, by its column {name}: "
+            "save each in a file of its own"
         )
+    if (
+        (role == "not_writing" and (column.words or column.distinct.any()))
+        or (role == "tool" and "eras" in "".join(column.words))
+        or (role == "buttons" and (column.distinct // _ERASER_BIT % 2).any())
+        or _ERASERS.intersection(column.words)
+    ):
+        raise InvalidInk(f"the column {name} marks an eraser, or other points that are no writing")
 
 
-def _is_tip(buttons: Sequence[str], values: dict[str, Floats]) -> bool:
-    """Whether the button is held wherever there is pressure, but for single rows."""
-    held = np.array([cell.lower() not in cells.UNSET for cell in buttons])
-    pressure = values.get("pressure")
-    if pressure is None or not np.ptp(pressure):
+def _pens(tools: Column) -> Flags:
+    """The rows that a pen wrote."""
+    if tools.changes and not tools.words:
+        raise InvalidInk(
+            f"the column {excerpt(tools.name)} numbers several tools: name them pen or touch"
+        )
+    pens = [word.endswith(("pen", "stylus", "pencil")) for word in tools.words]
+    return np.isin(tools.values, np.flatnonzero(pens))
+
+
+def _pen_state(
+    named: dict[str, Column], unknown: list[Column], values: dict[str, Floats]
+) -> tuple[Column, str] | None:
+    """The column that tells when the pen touches, and its role. One that only may is refused."""
+    timers = [column for column in unknown if _TIME_LIKE.search(column.name)]
+    if "t" not in values and (timer := next((c for c in timers if c.changes), None)):
+        raise InvalidInk(
+            f"the column {excerpt(timer.name)} seems to hold times: "
+            "name it 'time' if it is a clock, or else remove it"
+        )
+    if role := next((role for role in _PEN_STATES if role in named), ""):
+        return named[role], role
+    unknown = [c for c in unknown if c not in timers and not _OTHER_SENSORS.search(c.name)]
+    for column in unknown:
+        meanings = set(map(contacts.state_of, column.words))
+        if column.changes and contacts.DOWN in meanings and None not in meanings:
+            return column, "event"
+    strokes, pressure = values.get("stroke"), values.get("pressure")
+    pressed = pressure > 0 if pressure is not None and np.ptp(pressure) > 0 else None
+    for role in ("buttons", "button"):
+        if role in named and _is_tip(named[role], role, strokes, pressed):
+            return named[role], role
+    for column in unknown:
+        if pressed is None and _may_mark_the_air(column, strokes):
+            raise _unclear(column)
+    return None
+
+
+def _is_tip(button: Column, role: str, strokes: Floats | None, pressed: Flags | None) -> bool:
+    """Whether a button is the pen's tip, and not the one on its barrel."""
+    held = button.values % 2 == 1 if role == "buttons" else button.values > 0
+    if button.words or not held.any():
+        return bool(button.changes) and strokes is None and pressed is None
+    if pressed is not None:
+        return contacts.are_lone(pressed & ~held)
+    if strokes is not None:
+        return _switches_with(strokes, held)
+    if role == "button" and held.mean() < _LEAST_HELD:
+        raise _unclear(button)
+    return True
+
+
+def _may_mark_the_air(column: Column, strokes: Floats | None) -> bool:
+    """Whether a column names the air, goes on and off, or stays at 0 as pressure does."""
+    if _AIR_WORDS.intersection(column.words):
+        return True
+    if not column.changes:
         return False
-    released = ~held & (pressure > 0)
-    return bool(held.any() and not (released[1:] & released[:-1]).any())
+    lowest = column.distinct[0]
+    off = column.values == lowest
+    is_switch = len(column.distinct) == 2 and lowest <= 1 and column.changes < len(off) / 2
+    like_pressure = not column.words and lowest == 0 and long_runs(off).mean() > 1 / 10
+    return (is_switch or like_pressure) and (strokes is None or _switches_with(strokes, off))
 
 
-def _contact(values: dict[str, Floats]) -> tuple[Flags, Flags]:
-    """The rows on which the pen touches, and those of them that are known to begin a stroke."""
-    state, x, y = values["state"], values["x"], values["y"]
-    moves = state == cells.MOVE
-    down = cells.fill_down(np.append(cells.AIR, state), np.append(True, ~moves))[1:] == cells.DOWN
-    was_down = np.append(False, down[:-1])
-    if moves.any():  # Events, of which 'up' is the stroke's last point if the pen has moved on.
-        moved = np.append(False, (np.diff(x) != 0) | (np.diff(y) != 0))
-        landings = (state == cells.DOWN) & np.append(True, state[:-1] != cells.DOWN)
-        return down | ((state == cells.UP) & was_down & moved), landings
-    if "t" in values and not down[0] and down[-1] and (down | was_down)[1:].all():
-        # As in SVC2004, a lone 0 after each pause is a stroke's first point and not the air.
-        steps, lone = np.diff(values["t"]), np.flatnonzero(~down)[1:]
-        if len(lone) and (steps[lone - 1] > 2 * steps[lone]).all():
-            return np.ones(len(down), bool), ~down
-    return down, np.zeros(len(down), bool)
+def _switches_with(strokes: Floats, on: Flags) -> bool:
+    """Whether a flag switches at each new stroke number, and back once, as it would for the air.
+
+    A flag on single rows only marks the strokes' ends, and negative numbers mark the air already.
+    """
+    switches, new = on[1:] != on[:-1], strokes[1:] != strokes[:-1]
+    if strokes.min() < 0 or contacts.are_lone(on) or contacts.are_lone(~on):
+        return False
+    return bool(switches[new].all() and 2 <= switches.sum() <= 2 * (new.sum() + 1))
 
 
-def _group(labels: Floats, t: Floats | None, jitter: float) -> tuple[Ints, Flags]:
-    """An order of rows that parts two contacts whose rows alternate, and where strokes begin."""
-    if t is None or (labels[1:] >= labels[:-1]).all():
-        return np.arange(len(labels)), np.append(True, labels[1:] != labels[:-1])
-    order = np.argsort(labels, kind="stable")
-    steps = np.diff(t[order])
-    resumed = (np.diff(order) > 1) & ((steps < 0) | (steps > jitter))
-    begins = np.append(True, (np.diff(labels[order]) != 0) | resumed)
-    by_first_row = np.argsort(order[begins][np.cumsum(begins) - 1], kind="stable")
-    return order[by_first_row], begins[by_first_row]
+def _unclear(column: Column) -> InvalidInk:
+    return InvalidInk(
+        f"the column {excerpt(column.name)} may tell when the pen touches: "
+        "name it 'pen_down', 'pen_up' or 'pressure' if so, or else remove it"
+    )

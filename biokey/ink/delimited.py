@@ -2,23 +2,21 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from biokey.errors import InvalidInk
 from biokey.ink import columns
-from biokey.ink.cells import AIR, DOWN
-from biokey.ink.header import describe, role_of
+from biokey.ink.cells import Cells
+from biokey.ink.header import CHECKED, role_of
 from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, plain_table
 from biokey.ink.recording import Recording
 
 _SEPARATORS = ",;\t| "
 _HEADER_LINES = 8  # A header spans several lines where its quoted names hold line breaks.
-_PLAIN_ROLES = {*columns.CHANNELS, "stroke", "down"}  # Numbers in these are read in one call.
 _THREE_DIGITS = re.compile(r"\.\d{3}(?!\d)")
 
 
@@ -28,28 +26,21 @@ def parse(lines: Lines) -> Recording | None:
     if found is None:
         return None
     names, separator, start, first = found
-    header, rows = describe(names), lines.filled[first:]
+    rows = lines.filled[first:]
     check_count(len(rows))
     # Where commas are free to mark decimals, 1.234 may be a whole number: its column decides.
     doubtful = separator not in ", " and _THREE_DIGITS.search("\n".join(rows))
-    simple = rows and not header.others and set(header.positions) <= _PLAIN_ROLES
-    table = plain_table(rows, len(names), separator) if simple and not doubtful else None
-    values = {} if table is None else {role: table[:, at] for role, at in header.positions.items()}
-    if "down" in values:
-        values["state"] = values.pop("down")
-    if values and np.isin(values.get("state", AIR), (AIR, DOWN)).all():
-        recording = columns.from_values(header, values)
+    plain = None if doubtful else plain_table(rows, len(names), separator)
+    table: Sequence[Cells]
+    if plain is None:
+        table, places = _cells(lines, start, first, separator, names)
     else:
-        needed = max(header.positions.values()) + 1
-        numbered = list(_rows(lines, start, first, separator, needed, len(names)))
-        if not numbered:
-            raise InvalidInk("the ink is empty: the file has a header and no rows")
-        recording = columns.from_cells(
-            header,
-            list(zip(*(row for _, row in numbered), strict=True)),
-            separator,
-            lambda row, problem: InvalidInk(f"line {numbered[row][0]}: {problem}"),
-        )
+        table, places = list(plain.T), range(first, len(lines.filled))
+    if not places:
+        raise InvalidInk("the ink is empty: the file has a header and no rows")
+    recording = columns.read(
+        names, table, separator, lambda row, why: lines.error(places[row], why)
+    )
     recording.titles += [*lines.filled[:start], *(row for row in rows if row[0] == "#")]
     return recording
 
@@ -98,26 +89,28 @@ def _find_header(lines: list[str]) -> tuple[list[str], str, int, int] | None:
     return names, separator, start, first
 
 
-def _rows(
-    lines: Lines, start: int, first: int, separator: str, needed: int, width: int
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and its `width` cells, without comments and repeated headers."""
-    skipped, number = set(lines.filled[start:first]), lines.number(first - 1)
-    body = ("" if line in skipped or line.startswith("# ") else line for line in lines.all[number:])
-    # The empty line at the end comes back as a row of its own, unless a quote is still open.
-    reader, above, row = _reader(chain(body, [""]), separator), number, []
-    try:
+def _cells(
+    lines: Lines, start: int, first: int, separator: str, names: list[str]
+) -> tuple[list[list[str]], Sequence[int]]:
+    """The cells by column, without comments and repeated headers, and where each row begins."""
+    width, skipped = len(names), set(lines.filled[start:first])
+    needed = max(at for at, name in enumerate(names, 1) if role_of(name) not in CHECKED)
+    body = ("" if line in skipped or line[:2] == "# " else line for line in lines.filled[first:])
+    # A quote that is still open swallows the empty line at the end, or makes a cell too long.
+    reader, place, cells, places = _reader(chain(body, [""]), separator), first, [], []
+    with suppress(csv.Error):
         for row in reader:
-            line, number = number + 1, above + reader.line_num
+            if first + reader.line_num > len(lines.filled):
+                break
             # A spreadsheet's error, such as #N/A, is no comment.
-            if not "".join(row).strip() or (row[0].startswith("#") and len(row) < needed):
-                continue
-            if len(row) < needed or "".join(row[width:]).strip():
-                raise InvalidInk(
-                    f"line {line}: the header has {width} columns and this row {len(row)}"
-                )
-            yield line, (row + [""] * width)[:width]
-    except csv.Error:
-        raise InvalidInk(f"line {number + 1}: a quote is never closed") from None
-    if row:
-        raise InvalidInk(f"line {line}: a quote is never closed")
+            if "".join(row).strip() and not (len(row) < needed and row[0].startswith("#")):
+                if len(row) < needed or (len(row) > width and "".join(row[width:]).strip()):
+                    raise lines.error(
+                        place, f"the header has {width} columns and this row {len(row)}"
+                    )
+                cells += row if len(row) == width else (row + [""] * width)[:width]
+                places.append(place)
+            place = first + reader.line_num
+    if place < len(lines.filled):
+        raise lines.error(place, "a quote is never closed")
+    return [cells[at::width] for at in range(width)], places

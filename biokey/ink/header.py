@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 from biokey.errors import InvalidInk
@@ -23,10 +22,11 @@ _NAMES = {
     "stroke": f"(stroke|trace)s?{_NUMBER}?",
     "down": "(is)?(pen|mouse|pointer|tip|in)?(is)?(down|contact|touch|touching|pressed)(flag)?|pen"
     "|(is)?(pen)?(drawing|drawn|writing|inking|onsurface|onpaper)|tip(switch)?"
-    "|(pen|button)?(status|state)",
+    "|(pen)?(status|state)",
     "up": "(is)?(pen)?(up|hover|hovering|inair|lift|lifted)(flag)?",
     "event": "(touch|pointer|mouse|pen)?(event|action|phase)(type|code|masked)?",
-    "button": "buttons?",
+    "buttons": "buttons",
+    "button": "buttons?(status|state|pressed)?",
     "pointer": "(pointer|touch|finger|contact)id|pointer",
     "tool": "(pointer|tool)type|tool",
     "not_writing": "(is)?(eraser|erasing|erased?|deleted|undone|predicted|palm)",
@@ -34,7 +34,7 @@ _NAMES = {
     f"|repetition|rep|recording|instance|file)({_NUMBER}|name)?",
 }
 # Several columns may have these roles, and each of them is checked. "" is an unknown column.
-_CHECKED = ("not_writing", "sample", "")
+CHECKED = ("not_writing", "sample", "")
 _UNITS = {
     "mm": "mm|millimet(er|re)s?",
     "cm": "cm|centimet(er|re)s?",
@@ -54,57 +54,48 @@ _ROLE, _UNIT = (
 )
 # Words of a remark that change nothing.
 _HARMLESS = re.compile(
-    "in|from|the|is|positive|axis|origin|left|right|css|raw|dev|device|tablet|screen|canvas"
+    "in|at|from|the|is|positive|axis|origin|left|right|css|raw|dev|device|tablet|screen|canvas"
     "|units?|counts?|dots|lines|steps|himetric|horizontal|vertical|absolute"
     "|int|integer|float|bool|boolean|utc|epoch|unix|since|start|boot"
 )
-_MIRRORED = re.compile(r"^[-\u2212]|from\W+(the\W+)?right", re.I)
+# An x that starts at the right, or goes left.
+_MIRRORED = re.compile(r"(from|origin)( \w+)? right|^(?!.*(from|origin)).*\bleft")
 _PLAIN_FLAG = re.compile(r"(0 1|1 0|true false|yes no|(1 down ?|0 up ?)+)?")
 # Browsers and Wacom's library give angles in radians, under these names.
 _IN_RADIANS = re.compile(r"(azimuth|altitude)Angle|SENSOR_\w+")
-
-
-@dataclass(frozen=True)
-class Header:
-    names: tuple[str, ...]
-    positions: dict[str, int]  # By role.
-    others: list[tuple[str, int]]  # The role and position of each column that is only checked.
-    scales: dict[str, float]  # What brings y to x's unit, and the angles to degrees.
-    y_axis: str | None
-    time_unit: str | None
 
 
 def role_of(name: str) -> str:
     return _meaning(name)[0]
 
 
-def describe(names: Sequence[str]) -> Header:
-    """What these columns hold. A remark that may change the meaning is followed or refused."""
-    roles = [role_of(name) for name in names]
-    if "SPLINE_X" in map(str.upper, names):  # Elsewhere than in Wacom's files, idx counts rows.
-        roles = ["stroke" if n.lower() == "idx" else r for n, r in zip(names, roles, strict=True)]
+def roles_of(names: Sequence[str]) -> list[str]:
+    wacom = "SPLINE_X" in map(str.upper, names)  # In other files, idx counts the rows.
+    return ["stroke" if wacom and name.lower() == "idx" else role_of(name) for name in names]
+
+
+def choose(names: Sequence[str], roles: Sequence[str]) -> dict[str, int]:
+    """The position of each role's column. Of several, that with the role's own name counts."""
     positions = {}
-    for role in (role for role in _NAMES if role in roles and role not in _CHECKED):
+    for role in dict.fromkeys(role for role in roles if role not in CHECKED):
         rivals = [at for at, found in enumerate(roles) if found == role]
-        exact = [at for at in rivals if names[at].lower() in (role, "buttons")]
-        if len(rivals) > 1 and len(exact) != 1:
+        rivals = [at for at in rivals if names[at].lower() == role] or rivals
+        if len(rivals) > 1:
             both = " and ".join(excerpt(names[at]) for at in rivals[:2])
             raise InvalidInk(f"the columns {both} mean the same: remove or rename one")
-        positions[role] = (exact or rivals)[0]
-    named = {role: names[at] for role, at in positions.items()}
+        positions[role] = rivals[0]
+    return positions
+
+
+def units(named: dict[str, str]) -> tuple[dict[str, float], str | None, str | None]:
+    """What brings y to x's unit and the angles to degrees, where y points, and the time's unit."""
     remarks = {role: _checked_remark(role, name) for role, name in named.items()}
     scales = {"y": _y_scale(named["x"], named["y"])}
     for angle in {"azimuth", "altitude"} & set(named):
         implied = "rad" if _IN_RADIANS.fullmatch(named[angle]) else "deg"
         scales[angle] = DEGREES[next((w for w in remarks[angle] if w in DEGREES), implied)]
-    return Header(
-        tuple(names),
-        positions,
-        [(role, at) for at, role in enumerate(roles) if role in _CHECKED],
-        scales,
-        next((word for word in remarks["y"] if word in ("up", "down")), None),
-        next(iter(remarks.get("t", ())), None),
-    )
+    y_axis = next((word for word in remarks["y"] if word in ("up", "down")), None)
+    return scales, y_axis, next(iter(remarks.get("t", ())), None)
 
 
 def _checked_remark(role: str, name: str) -> tuple[str, ...]:
@@ -115,12 +106,13 @@ def _checked_remark(role: str, name: str) -> tuple[str, ...]:
         # Fractions or percentages of the canvas hide its proportions.
         understood = all(word in known or word.isdigit() for word in words)
         understood &= remark not in ("0 1", "0 100") and not {"up", "down"} <= set(words)
-        understood &= not _MIRRORED.search(name)
+        understood &= not name.startswith(("-", "\u2212"))
+        understood &= role == "y" or not _MIRRORED.search(" ".join(words_of(name)))
     elif role == "t":
         understood = not words or remark in MILLISECONDS
     elif role in ("azimuth", "altitude"):
         understood = remark in ("", *DEGREES, "0 360", "0 359", "0 90")
-    elif role in ("down", "button", "event"):
+    elif role in ("down", "buttons", "button", "event"):
         understood = bool(_PLAIN_FLAG.fullmatch(remark))
     else:
         understood = not re.search("inver|revers|delta|diff", remark)

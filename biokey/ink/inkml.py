@@ -1,9 +1,7 @@
 """W3C InkML (Recommendation of 20 September 2011)."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from itertools import groupby, islice
+from itertools import groupby
 from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -13,15 +11,15 @@ import numpy as np
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
 from biokey.ink.cleaning import in_order, median
-from biokey.ink.inkml_context import Context, Definitions, Format, deeper, number
-from biokey.ink.inkml_trace import decode, decode_plain, first_width
+from biokey.ink.inkml_context import Context, Definitions, deeper, number
+from biokey.ink.inkml_trace import decode, first_width
 from biokey.ink.limits import MAX_DEPTH, check_count
 from biokey.ink.lines import excerpt
 from biokey.ink.recording import Recording, mark
 
 _CHANNELS = {"X": "x", "Y": "y", "T": "t", "F": "pressure", "OA": "azimuth", "OE": "altitude"}
+_LABELS = ("truth", "transcription", "label")  # These annotations hold what was written.
 _BLANK = ", \t\r\n"
-_BATCH = 256  # Traces in one call of numpy, which costs as much as a hundred points.
 _SHORTEST_STROKE = 20.0  # Milliseconds from one trace to the next. No hand is quicker.
 
 Trace = tuple[Element, Context]
@@ -47,23 +45,29 @@ def parse(text: str) -> Recording:
         traces.sort(key=_start)  # Office files traces by word, not by time.
     traces, joined = _chained(traces, walk.definitions)
     names = [name for name in _CHANNELS if all(name in format_.names for format_ in formats)]
-    batches = list(_batches(traces))
-    tables, counts = zip(*(_table(*batch, names) for batch in batches), strict=True)
-    lengths, sizes = [length for some in counts for length in some], list(map(len, tables))
-    *values, touching = np.concatenate(tables).T
-    columns = {_CHANNELS[name]: column for name, column in zip(names, values, strict=True)}
     # Only the ratio of the axes matters, so x stays as it is written in the first trace.
     unit = abs(formats[0].scales.get("X", 1.0))
-    for name in names:
-        scales = np.array([format_.scales.get(name, 1.0) for _, format_, _ in batches])
-        columns[_CHANNELS[name]] *= np.repeat(scales / (unit if name in "XY" else 1), sizes)
+    tables = []
+    lengths: list[int] = []
+    for _, run in groupby(traces, lambda trace: id(trace[1].format)):
+        table, counts = _table(list(run), names, unit, len(lengths) + 1)
+        tables.append(table)
+        lengths += counts
+    *values, touching = np.concatenate(tables).T
+    columns = {_CHANNELS[name]: column for name, column in zip(names, values, strict=True)}
     firsts = mark(lengths)
     recording = Recording(columns, firsts & ~np.repeat(joined, lengths), touching > 0)
+    # What the channels state has been applied already, and overrules any remark.
+    recording.y_axis = "down" if formats[0].scales.get("Y", 1) < 0 else None
+    recording.time_unit = None if formats[0].units.get("T") == "dev" else "ms"
+    recording.titles = [
+        f"{note.get('type', '')}: {note.text}"
+        for note in root.iter("annotation")
+        if note.get("type") not in _LABELS
+    ]
     starts = np.array([_start(trace) for trace in traces])
     if timed:
-        origins = np.repeat(
-            np.array([f.origin for _, f, _ in batches], float), list(map(len, counts))
-        )
+        origins = np.array([context.format.origin for _, context in traces], float)
         own = columns["t"][firsts]
         # By the standard, T counts from each trace's start. Many programs let it run on instead.
         if in_order(columns["t"], np.flatnonzero(firsts)) and (own[1:] > own[:-1]).all():
@@ -115,23 +119,13 @@ def _chained(traces: list[Trace], definitions: Definitions) -> tuple[list[Trace]
     return [trace for stroke in strokes for trace in stroke], joined
 
 
-def _batches(traces: list[Trace]) -> Iterator[tuple[int, Format, list[Element]]]:
-    """Runs of traces with one format, each after the number of its first trace."""
-    first = 1
-    for _, run in groupby(traces, lambda trace: id(trace[1].format)):
-        while batch := list(islice(run, _BATCH)):
-            yield first, batch[0][1].format, [element for element, _ in batch]
-            first += len(batch)
-
-
-def _table(
-    first: int, format_: Format, elements: list[Element], names: list[str]
-) -> tuple[Floats, list[int]]:
-    """The named channels, then a column that is positive where the pen touches. And the lengths."""
-    texts = [element.text or "" for element in elements]
-    table, lengths = decode_plain(texts, len(format_.names)) or _one_by_one(first, format_, texts)
-    kinds = [element.get("type") for element in elements]
+def _table(run: list[Trace], names: list[str], unit: float, first: int) -> tuple[Floats, list[int]]:
+    """For traces of one format: the named channels and where the pen touches, and the lengths."""
+    format_, texts = run[0][1].format, [element.text or "" for element, _ in run]
+    table, lengths = decode(texts, format_.regular, format_.defaults, first)
+    kinds = [element.get("type") for element, _ in run]
     result = table[:, [format_.names.index(name) for name in (*names, "X")]]
+    result[:, :-1] *= [format_.scales.get(n, 1.0) / (unit if n in "XY" else 1) for n in names]
     result[:, -1] = np.repeat([kind != "penUp" for kind in kinds], lengths)
     sensors = [name for name in ("S", "F") if name in format_.names]
     # A trace that states no type follows the tip switch, if that is ever closed.
@@ -141,16 +135,6 @@ def _table(
         sensed = np.repeat([kind in unsure for kind in kinds], lengths)
         result[sensed, -1] = table[sensed, format_.names.index(sensors[0])]
     return result, lengths
-
-
-def _one_by_one(first: int, format_: Format, texts: list[str]) -> tuple[Floats, list[int]]:
-    tables = []
-    for index, text in enumerate(texts, first):
-        try:
-            tables.append(decode(text, format_.regular, format_.defaults))
-        except InvalidInk as error:
-            raise InvalidInk(f"trace {index}: {error}") from None
-    return np.concatenate(tables), [len(table) for table in tables]
 
 
 class _Walk:
@@ -165,13 +149,8 @@ class _Walk:
             for brush in root.iter("brush")
             if any("eraser" in str(part.attrib).lower() for part in (brush, *brush))
         }
-        for source in root.iter("inkSource"):  # So that its format is read with its resolutions.
-            self.definitions.apply("inkSource", source, Context())
-
-    @cached_property
-    def _drawn(self) -> set[Element]:
-        """A view of these only labels ink that is drawn anyway."""
-        return {e for top in self._root if top.tag != "definitions" for e in top.iter()}
+        # A view of these only labels ink that is drawn anyway.
+        self._drawn = {e for top in self._root if top.tag != "definitions" for e in top.iter()}
 
     def traces(self) -> list[Trace]:
         context = Context()
@@ -216,12 +195,12 @@ def _tree(text: str) -> Element:
         if depth > MAX_DEPTH:
             raise InvalidInk(f"the XML is nested more than {MAX_DEPTH} levels deep")
         check_count(count, "XML elements")
-        builder.start(name.rpartition(":")[2] if ":" in name else name, attributes)
+        builder.start(name.rpartition(":")[2], attributes)
 
     def end(name: str) -> None:
         nonlocal depth
         depth -= 1
-        builder.end(name.rpartition(":")[2] if ":" in name else name)
+        builder.end(name.rpartition(":")[2])
 
     def doctype(name: str, system: str | None, public: str | None, declares: int) -> None:
         if declares:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache
 from xml.etree.ElementTree import Element
 
 from biokey.errors import InvalidInk
@@ -22,6 +22,7 @@ class Format:
     regular: int = 2  # How many of the channels every point has.
     defaults: tuple[float, ...] = (0.0, 0.0)
     scales: dict[str, float] = field(default_factory=dict)  # To mm, ms and degrees. Signed.
+    units: dict[str, str] = field(default_factory=dict)  # As stated, or else "dev".
     origin: float | None = None  # The time from which T counts, if not from each trace's start.
 
 
@@ -36,16 +37,13 @@ class Definitions:
     """Resolves references. Each element is worked out once, however often it is referred to."""
 
     def __init__(self, root: Element) -> None:
-        self._root = root
+        self._by_id = {e.get("xml:id") or e.get("id"): e for e in root.iter()}
+        self._sources = {source.find("traceFormat"): source for source in root.iter("inkSource")}
+        self._format = cache(self._read_format)
+        self._find = cache(Element.find)
+        self._refuse_mappings = cache(_refuse_mappings)
         self._contexts: dict[Element, Context] = {}
-        self._formats: dict[Element, Format] = {}
-        self._sources: dict[Element, tuple[Format | None, float | None]] = {}
         self._times: dict[Element, float] = {}
-        self._checked: set[Element] = set()
-
-    @cached_property
-    def _by_id(self) -> dict[str | None, Element]:
-        return {e.get("xml:id") or e.get("id"): e for e in self._root.iter()}
 
     def has(self, element: Element, attribute: str) -> bool:
         return element.get(attribute, "").removeprefix("#") in self._by_id
@@ -81,30 +79,21 @@ class Definitions:
 
     def apply(self, tag: str, part: Element, context: Context) -> Context:
         if tag == "inkSource":
-            format_, rate = self._source(part)
-            return replace(context, format=format_ or context.format, rate=rate)
+            format_, rate = self._find(part, "traceFormat"), self._find(part, "sampleRate")
+            context = context if format_ is None else self.apply("traceFormat", format_, context)
+            if rate is None or rate.get("uniform", "true") not in ("true", "1"):
+                return replace(context, rate=None)
+            return replace(context, rate=max(number(rate, "value"), 0))
         if tag == "traceFormat":
-            return replace(context, format=self._format(part, None))
+            return replace(context, format=self._format(part))
         if tag == "timestamp":
             return replace(context, time=self._time(part))
         self._refuse_mappings(part)
         return context
 
-    def _source(self, source: Element) -> tuple[Format | None, float | None]:
-        if source not in self._sources:
-            format_, rate = source.find("traceFormat"), source.find("sampleRate")
-            steady = rate is not None and rate.get("uniform", "true") in ("true", "1")
-            self._sources[source] = (
-                None if format_ is None else self._format(format_, source),
-                max(number(rate, "value"), 0) if rate is not None and steady else None,
-            )
-        return self._sources[source]
-
-    def _format(self, element: Element, source: Element | None) -> Format:
+    def _read_format(self, element: Element) -> Format:
         if element.tag == "default":
             return Format()
-        if source is None and element in self._formats:
-            return self._formats[element]
         regular = element.findall("channel") + element.findall("regularChannels/channel")
         channels = regular + element.findall("intermittentChannels/channel")
         names = tuple(_channel_name(channel.get("name", "")) for channel in channels)
@@ -113,24 +102,29 @@ class Definitions:
                 f"a trace format needs X, Y and at most {MAX_CHANNELS} unlike channels"
             )
         by_name = dict(zip(names, channels, strict=True))
-        properties = [] if source is None else source.findall("channelProperties/channelProperty")
+        source = self._sources.get(element, Element("inkSource"))
         resolutions = {
             _channel_name(p.get("channel", "")): p
-            for p in properties
+            for p in source.findall("channelProperties/channelProperty")
             if p.get("name") == "resolution"
         }
-        scales = {n: _scale(n, by_name[n], resolutions.get(n)) for n in _UNITS if n in by_name}
-        for name in scales:
+        scales, units = {}, {}
+        for name in (name for name in _UNITS if name in by_name):
+            scales[name], units[name] = _scale(name, by_name[name], resolutions.get(name))
             self._refuse_mappings(by_name[name])
+        if (units["X"] in _LENGTHS) != (units["Y"] in _LENGTHS):
+            raise InvalidInk(
+                f"the channels X, in {units['X']}, and Y, in {units['Y']}, differ in unit"
+            )
         origin = self.target(by_name["T"], "respectTo") if "T" in by_name else None
-        self._formats[element] = Format(
+        return Format(
             names,
             len(regular),
             tuple(map(_default, channels)),
             scales,
+            units,
             None if origin is None else self._time(origin),
         )
-        return self._formats[element]
 
     def _time(self, stamp: Element, depth: int = 0) -> float:
         if stamp not in self._times:
@@ -145,12 +139,11 @@ class Definitions:
             self._times[stamp] = time + number(stamp, "timeOffset")
         return self._times[stamp]
 
-    def _refuse_mappings(self, element: Element) -> None:
-        if element not in self._checked:
-            self._checked.add(element)
-            for mapping in element.findall("mapping"):
-                if mapping.get("type") not in ("identity", "unknown") and mapping.attrib:
-                    raise InvalidInk("the InkML maps its coordinates, which biokey cannot follow")
+
+def _refuse_mappings(element: Element) -> None:
+    for mapping in element.findall("mapping"):
+        if mapping.get("type") not in ("identity", "unknown") and mapping.attrib:
+            raise InvalidInk("the InkML maps its coordinates, which biokey cannot follow")
 
 
 def number(element: Element, attribute: str) -> float:
@@ -175,7 +168,7 @@ def _default(channel: Element) -> float:
     return float(word == "T") if word in ("T", "F") else number(channel, "default")
 
 
-def _scale(name: str, channel: Element, resolution: Element | None) -> float:
+def _scale(name: str, channel: Element, resolution: Element | None) -> tuple[float, str]:
     units, unit, steps = _UNITS[name], channel.get("units", "dev"), 1.0
     # Office writes units="cm" on counts of a device's steps, and their size as a resolution.
     counts = channel.get("type") == "integer" or unit not in units
@@ -184,7 +177,7 @@ def _scale(name: str, channel: Element, resolution: Element | None) -> float:
         unit = resolution.get("units", unit).removeprefix("1/")
     if unit not in units and unit not in (("dev",) if name == "T" else ("dev", "px", "em", "ex")):
         raise InvalidInk(f"the unit {excerpt(unit)} of the {name} channel is unknown")
-    return units.get(unit, 1.0) / steps * (-1 if channel.get("orientation") == "-ve" else 1)
+    return units.get(unit, 1.0) / steps * (-1 if channel.get("orientation") == "-ve" else 1), unit
 
 
 def deeper(depth: int) -> int:

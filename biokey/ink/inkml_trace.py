@@ -15,16 +15,30 @@ _VALUE = re.compile(rf"""\s*+(?:([!'"]?)\s*+({_NUMBER}|[TF*?])|\S)""")
 _SPACES = re.compile(r"[\r\n]\s*+")
 
 
-def decode(text: str, regular: int, defaults: Sequence[float]) -> Floats:
-    """A row for each point. The channels past `regular` are intermittent, and may be left out."""
-    points = _points(text.strip().removesuffix(","))
-    if points == [""]:
-        return np.empty((0, len(defaults)))
+def decode(
+    texts: Sequence[str], regular: int, defaults: Sequence[float], first: int = 1
+) -> tuple[Floats, list[int]]:
+    """A row for each point of the traces, which are numbered from `first`, and their lengths.
+
+    The channels past `regular` are intermittent, and may be left out.
+    """
+    traces = [_SPACES.sub(" ", text.strip().removesuffix(",")).split(",") for text in texts]
+    points = [point for trace in traces for point in trace]
     if max(map(len, points)) > MAX_LINE:
         raise InvalidInk(f"a point has more than {MAX_LINE:,} characters: are the commas missing?")
-    table = _plain(points, len(defaults))
-    if table is not None:
-        return table
+    table = plain_table(points, len(defaults)) if points[0].strip() else None
+    if table is None:
+        rows = []
+        for number, trace in enumerate(traces, first):
+            try:
+                rows += _rows(trace, regular, defaults)
+            except InvalidInk as error:
+                raise InvalidInk(f"trace {number}: {error}") from None
+        table = np.array(rows)
+    return table, list(map(len, traces))
+
+
+def _rows(points: list[str], regular: int, defaults: Sequence[float]) -> list[list[float]]:
     values, rows = list(defaults), []
     orders, last, speeds = ["!"] * len(values), list(defaults), [0.0] * len(values)
     for number, point in enumerate(points, 1):
@@ -47,28 +61,12 @@ def decode(text: str, regular: int, defaults: Sequence[float]) -> Floats:
                 speeds[channel] = last[channel] + (speeds[channel] if order == '"' else 0.0)
                 values[channel] += speeds[channel]
         rows.append(values.copy())
-    return np.array(rows)
-
-
-def decode_plain(texts: Sequence[str], width: int) -> tuple[Floats, list[int]] | None:
-    """Many traces in one call, and the length of each, if every point is just `width` numbers."""
-    texts = [text.strip().removesuffix(",") for text in texts]
-    points = _points(",".join(texts))
-    table = _plain(points, width) if max(map(len, points)) <= MAX_LINE else None
-    return None if table is None else (table, [text.count(",") + 1 for text in texts])
+    return rows
 
 
 def first_width(text: str) -> int:
     """How many values the trace's first point has."""
     return len(_VALUE.findall(text.partition(",")[0].strip()[:MAX_LINE]))
-
-
-def _points(text: str) -> list[str]:
-    return _SPACES.sub(" ", text).split(",")
-
-
-def _plain(points: list[str], width: int) -> Floats | None:
-    return plain_table(points, width) if points[0].strip() else None
 
 
 def _number(token: str, point: int) -> float:

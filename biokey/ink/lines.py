@@ -8,7 +8,6 @@ from biokey.arrays import Floats
 from biokey.errors import InvalidInk
 from biokey.ink.limits import MAX_LINE, MAX_POINTS, check_count
 
-_FILLER = ' \t,;|"'  # A spreadsheet saves an empty row as its separators.
 MAX_TITLE_LINES = 100
 
 
@@ -16,8 +15,8 @@ class Lines:
     """The lines of a file that are not empty. Errors name them by their number in the file."""
 
     def __init__(self, text: str) -> None:
-        self.all = text.splitlines()
-        filled = (line for line in filter(None, self.all) if line.strip(_FILLER))
+        self._all = text.splitlines()
+        filled = filter(_is_filled, filter(None, self._all))
         self.filled = list(islice(filled, MAX_POINTS + MAX_TITLE_LINES + 1))
         check_count(len(self.filled) - MAX_TITLE_LINES)
         longest = max(self.filled, key=len, default="")
@@ -26,11 +25,13 @@ class Lines:
             raise self.error(self.filled.index(longest), problem)
 
     def error(self, index: int, problem: str) -> InvalidInk:
-        return InvalidInk(f"line {self.number(index)}: {problem}")
+        numbers = (number for number, line in enumerate(self._all, 1) if _is_filled(line))
+        return InvalidInk(f"line {next(islice(numbers, index, None))}: {problem}")
 
-    def number(self, index: int) -> int:
-        numbers = (number for number, line in enumerate(self.all, 1) if line.strip(_FILLER))
-        return next(islice(numbers, index, None))
+
+def _is_filled(line: str) -> bool:
+    """A spreadsheet saves an empty row as its separators. A lone quote closes a long cell."""
+    return bool(line.strip(' \t,;|"') or line.count('"') % 2)
 
 
 def plain_table(rows: list[str], width: int, separator: str = " ") -> Floats | None:
@@ -42,17 +43,6 @@ def plain_table(rows: list[str], width: int, separator: str = " ") -> Floats | N
     except ValueError:
         return None
     return table if table.shape == (len(rows), width) else None
-
-
-def first_flawed(rows: list[str], width: int) -> int:
-    """The index of the first row that made `plain_table` fail, found by halving."""
-    low, high = 0, len(rows)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (
-            (low, middle) if plain_table(rows[low:middle], width) is None else (middle, high)
-        )
-    return low
 
 
 def excerpt(text: str) -> str:

@@ -1,14 +1,15 @@
 """Ink in JSON: biokey's own, and lists of strokes as signature_pad's `toData()` returns them."""
 
 import json
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from biokey.errors import InvalidInk
 from biokey.ink import columns
-from biokey.ink.header import describe, role_of
-from biokey.ink.limits import MAX_CHANNELS, MAX_POINTS, check_count
+from biokey.ink.header import role_of
+from biokey.ink.limits import MAX_CHANNELS, check_count
 from biokey.ink.model import REQUIRED, Ink
 from biokey.ink.recording import Recording, mark
 
@@ -65,40 +66,31 @@ def _load(text: str) -> Any:
 def _signature_pad(groups: list[Any]) -> Recording:
     """Version 2 has a list of points for each stroke, and later versions an object around it."""
     check_count(len(groups), "strokes")
-    points: list[Any] = []
-    numbers: list[str] = []
+    points: list[dict[str, Any]] = []
     for number, group in enumerate(groups, 1):
-        stroke = group.get("points") if isinstance(group, dict) else group
-        if not isinstance(stroke, list):
+        about = group if isinstance(group, dict) else {"points": group}
+        stroke = about.pop("points", None)
+        if not isinstance(stroke, list) or not all(isinstance(point, dict) for point in stroke):
             raise InvalidInk(f"stroke {number} has no list of points, as signature_pad's would")
-        if isinstance(group, dict) and any(_erases(*item) for item in group.items()):
-            raise InvalidInk(f"stroke {number} was drawn with the eraser: write the sample again")
-        points += stroke[: MAX_POINTS + 1]
-        numbers += [str(number)] * len(stroke)
-        check_count(len(points))
+        check_count(len(points) + len(stroke))
+        # What is said of a stroke is said of each of its points, but for a time or place.
+        keys = (key for key in islice(about, MAX_CHANNELS) if role_of(key) not in columns.CHANNELS)
+        marks = {key: _cell(about[key]) for key in keys}
+        points += ({**marks, **point, "stroke": number} for point in stroke)
     if not points:
         raise InvalidInk("the ink is empty")
-    if not all(isinstance(point, dict) for point in points):
-        raise InvalidInk("a point is not an object with x, y and time, as signature_pad's would be")
-    # The points' keys are read as a table's columns are, and the lists number the strokes.
-    keys = list(dict.fromkeys(key for point in points for key in point))
-    if len(keys) > MAX_CHANNELS or {"x", "y"} - set(map(role_of, keys)):
+    names = dict.fromkeys(key for point in points for key in point)
+    if len(names) > MAX_CHANNELS or {"x", "y"} - set(map(role_of, names)):
         raise InvalidInk(f"the points need x and y, and at most {MAX_CHANNELS} keys")
-    table = {"stroke": numbers}
-    for key in keys:
-        column = ["" if (value := point.get(key)) is None else str(value) for point in points]
-        if role_of(key) != "stroke" and (role_of(key) != "pressure" or all(column)):
-            table[key] = column
-    recording = columns.from_cells(
-        describe(list(table)),
+    table = {name: [_cell(point.get(name)) for point in points] for name in names}
+    table = {n: cells for n, cells in table.items() if role_of(n) != "pressure" or all(cells)}
+    return columns.read(
+        list(table),
         list(table.values()),
         ",",
         lambda row, problem: InvalidInk(f"point {row + 1}: {problem}"),
     )
-    about = groups[0] if isinstance(groups[0], dict) else {}
-    recording.titles += [f"{key}: {value}" for key, value in about.items() if key != "points"]
-    return recording
 
 
-def _erases(key: str, value: object) -> bool:
-    return value in ("destination-out", "eraser") or (value is True and "eras" in key.lower())
+def _cell(value: object) -> str:
+    return "" if value is None else str(value)

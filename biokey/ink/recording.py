@@ -44,11 +44,11 @@ class Recording:
         touching = np.ones(count, bool) if self.touching is None else self.touching
         if not touching.any():
             raise InvalidInk("the ink is empty" + (": the pen never touches" if count else ""))
-        time_unit = time_unit or self.time_unit or self._remarked("time_unit", "the time's unit")
+        if "t" in columns and not time_unit:
+            time_unit = self.time_unit or self._remarked("time_unit", "the time's unit")
         columns["t"] = self._times(rate or self.rate, time_unit or "ms")
-        if (
-            y_axis or self.y_axis or self._remarked("y_axis", "where y points") or self.usual_y
-        ) == "up":
+        y_axis = y_axis or self.y_axis or self._remarked("y_axis", "where y points")
+        if (y_axis or self.usual_y) == "up":
             columns["y"] = 0 - columns["y"]
         begins = np.append(True, ~touching[:-1])
         if self.begins is not None:
@@ -70,8 +70,7 @@ class Recording:
         stamps = self.columns.get("t")
         if stamps is not None and not (rate and (stamps == stamps[0]).all()):
             t = stamps * MILLISECONDS[unit]
-            # A clock leaves its start behind. The steps between points stay small, and go down too.
-            if t.min() >= 0 and 1 <= median(t) <= JITTER < len(t) and (np.diff(t) < 0).any():
+            if _are_steps(t):
                 raise InvalidInk("the times seem to be steps from point to point: add them up")
             return t
         if not rate:
@@ -94,6 +93,14 @@ def mark(lengths: list[int]) -> Flags:
     begins = np.zeros(sum(lengths) + 1, bool)
     begins[np.cumsum([0, *lengths])] = True
     return begins[:-1]
+
+
+def _are_steps(t: Floats) -> bool:
+    """A clock mostly rises. The steps between points stay small, and fall about as often."""
+    changes = np.diff(t[t > 0])
+    if t.min() < 0 or not 1 <= median(t) <= JITTER or len(changes) < 2 or t.min() == t.max():
+        return False
+    return bool(2 * (changes < 0).sum() >= (changes > 0).sum())
 
 
 def _lifts(x: Floats, y: Floats, t: Floats) -> Flags:

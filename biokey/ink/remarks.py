@@ -32,9 +32,10 @@ _DOUBTFUL = {
         r"( in( \d+){1,2})? (s|secs?|[u\u03bcn]s|\w*seconds|ticks|frames)\b(?! \d)"
     ),
 }
-# A time zone, a speed's unit and a possessive. No pattern reads across the digit that replaces one.
-_BESIDE_THE_POINT = re.compile(r"zone|m/s|['\u2019]s\b", re.I)
+# Phrases that only look like a unit or direction. No pattern reads across the digit put for one.
+_BESIDE_THE_POINT = re.compile(r"zone|the us\b|follow.up|m/s|['\u2019]s\b", re.I)
 _NEW_CLAUSE = re.compile(r"[,;(]\s*(?=\d)")  # The number in 'seconds, 100 Hz' counts no seconds.
+_COURSE = re.compile(r"(left|right|top|bottom)\W+to\W+(left|right|top|bottom)", re.I)
 _LONGEST = 500  # Characters of one remark that are looked at.
 
 
@@ -52,6 +53,7 @@ def said(remarks: Iterable[str], option: str) -> tuple[str | None, str | None]:
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case, parted at punctuation and capitals. An arrow is a direction."""
+    """In lower case, parted at punctuation and capitals. An arrow or a course is a direction."""
     text = text.replace("\u2191", " up ").replace("\u2193", " down ")
+    text = _COURSE.sub(r"from \1", text)
     return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())

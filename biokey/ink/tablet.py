@@ -8,7 +8,7 @@ from biokey.arrays import Floats
 from biokey.errors import InvalidInk
 from biokey.ink.cleaning import long_runs, looks_like_seconds, median
 from biokey.ink.limits import check_count
-from biokey.ink.lines import MAX_TITLE_LINES, Lines, first_flawed, plain_table
+from biokey.ink.lines import MAX_TITLE_LINES, Lines, plain_table
 from biokey.ink.recording import Recording
 
 _COUNT = re.compile(r"\s*(\S+\s+)?([0-9]{1,12})\s*")
@@ -38,7 +38,8 @@ def parse(lines: Lines, svc_order: str) -> Recording | None:
         )
     table = plain_table(rows, width)
     if table is None:
-        raise lines.error(first + first_flawed(rows, width), f"expected {width} numbers")
+        flawed = next(at for at, row in enumerate(rows) if plain_table([row], width) is None)
+        raise lines.error(first + flawed, f"expected {width} numbers")
     # Some recorders write the number of the last row, counted from 0.
     if len(rows) - int(header[2]) not in (0, 1):
         raise InvalidInk(

@@ -25,6 +25,7 @@ def parse(text: str) -> Recording:
     names: list[str] = []
     words: list[str] = []
     lengths: list[int] = []
+    titles: list[str] = []
     down, waits, waited = [], [], 0.0
     settings: dict[str, float] = {}
     ended, signatures = "", 0
@@ -53,6 +54,8 @@ def parse(text: str) -> Recording:
             ended = ended or keyword
         elif keyword == "SEGMENT" and body.upper().split(None, 1)[:1] == ["SIGNATURE"]:
             signatures += 1
+        elif keyword in ("COMMENT", "DATA_INFO", "SETUP", "PAD"):
+            titles += body.strip().splitlines()
         elif keyword == "DT":
             waited += _number(keyword, body)
         elif keyword == "POINTS_PER_SECOND" or keyword[:13] in ("X_POINTS_PER_", "Y_POINTS_PER_"):
@@ -73,9 +76,10 @@ def parse(text: str) -> Recording:
         columns,
         begins=mark(lengths),
         touching=np.repeat(down, lengths),
-        y_axis="up",
+        usual_y="up",
         rate=settings.get("POINTS_PER_SECOND"),
         waited=np.repeat(waits, lengths),
+        titles=titles,
     )
 
 

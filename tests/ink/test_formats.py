@@ -97,7 +97,7 @@ def test_svc2004_dots_are_strokes_and_a_button_in_the_air_is_not():
 
 def test_inkml_differences_wildcards_and_intermittent_channels():
     text = """10 20,'2'3,"1"-1 T,**?,!#32'2,'-4!60 F,"""
-    assert decode(text, 2, [0, 0, 0]).tolist() == [
+    assert decode([text], 2, [0, 0, 0])[0].tolist() == [
         *([10, 20, 0], [12, 23, 0], [15, 25, 1]),
         *([19, 26, 1], [50, 28, 1], [46, 60, 0]),
     ]
@@ -156,13 +156,13 @@ def test_inkml_changes_format_and_clock_in_mid_file():
         ("x,y,t\n1,2,0\nnan,4,9", "not a finite"),
         ("x;y;t\n987;2;0\n1,234;4;9", "line 3.*decimals or thousands"),
         ("x;y;t\n987;2;0\n1.234;4;9", "decimals or thousands"),
-        ("x,y,t,status\n1,2,0,perhaps", "neither 1 or 0"),
+        ("x,y,t,status\n1,2,0,down\n3,4,9,perhaps", "neither 1 or 0"),
         ("3\n1 2 0 0\n3 4 10 1", "announces 3 points but holds 2"),
         ("3\n1 2 0 0\n3 4 10 1\n5 6", "line 4: expected 4 numbers"),
         ("2\n1 2 0 0 0\n3 4 10 1 1", "4 or 7 columns"),
         ('[{"points": [{"x": 1, "y": 2}]}]', "no time channel"),
         ('[[{"x": 1, "y": null, "time": 3}]]', "point 1: the y value is missing"),
-        ('[{"points": [], "compositeOperation": "destination-out"}]', "eraser"),
+        ('[{"points": [{"x": 1, "y": 2}], "compositeOperation": "destination-out"}]', "eraser"),
         ('[{"points": [', "malformed"),
         ('{"format": "biokey-ink", "version": 2}', "version 1"),
         ('{"a": 1}', "neither"),

@@ -52,7 +52,51 @@ def as_json(point):
     return json.dumps([{"points": [point(*row[:3]) for row in s.tolist()]} for s in STROKES])
 
 
+def beside_numbers(name, down, up):
+    """Hover that bears the number of the stroke before it."""
+    starts = [stroke[0, 2] for stroke in STROKES]
+    rows = [(x, y, t, sum(t >= s for s in starts), down if p else up) for x, y, t, p in HOVER]
+    return table(f"x,y,t,stroke,{name}", rows)
+
+
+def annotated(note, y_scale=1, y="", x="", t=""):
+    channels = f'<channel name="X" {x}/><channel name="Y" {y}/><channel name="T" {t}/>'
+    traces = "".join(trace(stroke[:, :3] * (1, y_scale, 1)) for stroke in STROKES)
+    return inkml(note + traces, channels)
+
+
+def with_marks(*marks):
+    groups = json.loads(files.signature_pad_3(STROKES))
+    return json.dumps([group | mark for group, mark in zip(groups, marks, strict=True)])
+
+
 SAME = {
+    "pen_up on each last point": with_events("pen_up", 0, 0, 1),
+    "pen_down on each first point": with_events("pen_down", 1, 0, 0),
+    "pen_up on rows of its own": table(
+        "x,y,t,pen_up",
+        [
+            row
+            for stroke in STROKES
+            for row in (*((*point[:3], 0) for point in stroke), (0, 0, stroke[-1, 2], 1))
+        ],
+    ),
+    "button_state on the barrel": with_column("button_state", lambda row, _: int(row % 9 < 4)),
+    "button_state at the tip": beside_numbers("button_state", 1, 0),
+    "x from left to right": under("x (left to right),y (top to bottom),t"),
+    "an annotation on y": annotated('<annotation type="y-axis">up</annotation>', -1),
+    "annotations that the channels repeat": annotated(
+        "<annotation>y points up, time in ticks</annotation>",
+        -1,
+        y='orientation="-ve"',
+        t='units="ms"',
+    ),
+    "an annotation of what was written": annotated('<annotation type="truth">y up</annotation>'),
+    "a UNIPEN comment on y": ".COMMENT y points down\n"
+    + files.unipen([stroke * (1, -1, 1, 1) for stroke in STROKES]),
+    "keys beside JSON's points": with_marks(
+        *({"id": n, "timestamp": 5, "penColor": "ab"[n % 2], "tool": {"w": 1}} for n in range(3))
+    ),
     "barrel button": with_column("button", lambda row, _: int(row % 9 < 4)),
     "barrel button beside pressure": table(
         "x,y,t,pressure,button", [(*row, int(row[2] % 90 < 40)) for row in HOVER]
@@ -92,6 +136,9 @@ SAME = {
     "a column for the unit": table(
         "x,y,t,stroke,timeUnit", [(x, y, t * 1000, n, "us") for n, _, x, y, t in POINTS]
     ),
+    "a column for y's direction": table(
+        "x,y,t,stroke,y_axis", [(x, -y, t, n, "up") for n, _, x, y, t in POINTS]
+    ),
     "a unit beside JSON's points": as_json(lambda x, y, t: {"x": x, "y": y, "t": t * 1000}).replace(
         '{"points"', '{"time_unit": "us", "points"'
     ),
@@ -123,6 +170,16 @@ SAME = {
     ),
 }
 REFUSED = {
+    "'visible' may": beside_numbers("visible", 1, 0),
+    "'button' may": with_events("button", 0, 0, 1),
+    "'buttons' marks an eraser": with_column("buttons", lambda _, stroke: 32 if stroke else 1),
+    "'type' may": with_marks({}, {"type": "hover"}, {}),
+    "'x .left.'": under("x (left),y,t"),
+    "'x .right to left.'": under("x (right to left),y,t"),
+    "seem to be steps": "x,y,t\n1,1,0\n2,2,10\n3,3,10\n4,4,200\n5,5,10\n6,6,10",
+    "X, in px, and Y, in mm": annotated("", x='units="px"', y='units="mm"'),
+    "y is flipped' leaves": annotated("<annotation>y is flipped</annotation>"),
+    "'y is inverted' leaves": ".COMMENT y is inverted\n" + files.unipen(STROKES),
     "3 samples.*'Sample ID'": with_column("Sample ID", lambda _, stroke: stroke),
     "2 samples.*'writer'": with_column("writer", lambda _, stroke: "ab"[stroke > 0]),
     "'isEraser'": with_column("isEraser", lambda _, stroke: stroke == 1),
@@ -182,6 +239,78 @@ def test_it_is_refused_by_name_even_with_a_rate(cause):
         parse_ink(REFUSED[cause], rate=100)
 
 
+HARMLESS_TITLES = """\
+Signature of Ann Top, time 10:32
+Exported by Tool v2 (contact us)
+# Time: 2.5 s
+# sampling time 10 ms
+# start time: 2026-01-02 10:00:00 US/Pacific
+# units: px
+# Unit 3 S block
+# x y t pen up
+# Created by Y Smith, top quality
+# sample time (s): 0.01
+# total time in seconds: 3
+# frames: 280
+# Device: Wacom Intuos, 200 Hz, 5080 lpi
+# Task: write your name three times
+# Follow-up visit, second time
+# Participant 12, age 34 y, follow up
+# recorded for the second time in the US
+# Time limit: 30 seconds
+# Origin: Germany
+# Set-up: tablet flat on the table
+# x and y in pixels, t in milliseconds
+# Y: vertical position, pen up rows removed
+# Reaction time was measured separately
+# Screen: 1920 x 1080, 60 frames a second
+# Unit: St Mary's, ward S
+# Copyright (c) 2026, all rights reserved""".splitlines()
+HARMLESS_COLUMNS = {
+    "country": lambda row: "US",
+    "time zone": lambda row: "US/Eastern",
+    "unit": lambda row: "px",
+    "status": lambda row: "ok",
+    "state": lambda row: "Ohio",
+    "pen": lambda row: "Pro Pen 2",
+    "action": lambda row: "sign",
+    "phase": lambda row: "training",
+    "event": lambda row: "",
+    "button": lambda row: 0,
+    "tool": lambda row: "mouse",
+    "comment": lambda row: "check this" * (row == 7),
+    "battery": lambda row: 81 - (row > 70),
+    "parity": lambda row: row % 2,
+    "packet": lambda row: row % 4,
+    "speed": lambda row: row % 30 // 10,
+    "shiftKey": lambda row: 20 < row < 30,
+    "isTrusted": lambda row: True,
+    "writer": lambda row: "Ann",
+    "date": lambda row: "2026-01-02",
+    "index": lambda row: row,
+    "dt": lambda row: 5 * (row > 0),
+    "z": lambda row: 0,
+    "": lambda row: row,
+}
+
+
+@pytest.mark.parametrize("title", HARMLESS_TITLES)
+def test_a_harmless_title_changes_nothing(title):
+    for write in (files.plain_csv, files.unmarked_csv, files.svc2004):
+        assert_same_writing(parse_ink(f"{title}\n{write(STROKES)}"), WRITING)
+    assert_same_writing(parse_ink(f".COMMENT {title}\n{files.unipen(STROKES)}"), WRITING)
+    assert_same_writing(parse_ink(annotated(f"<annotation>{title}</annotation>")), WRITING)
+
+
+@pytest.mark.parametrize("name", HARMLESS_COLUMNS)
+def test_a_harmless_column_changes_nothing(name):
+    flagged = with_flag("pen_down", 1, 0)
+    for text in (under("x,y,t"), files.unmarked_csv(STROKES), files.pressure_csv(STROKES), flagged):
+        head, *rows = text.splitlines()
+        rows = [(row, HARMLESS_COLUMNS[name](number)) for number, row in enumerate(rows)]
+        assert_same_writing(parse_ink(table(f"{head},{name}", rows)), WRITING)
+
+
 @pytest.mark.parametrize("name", ["azimuthAngle", "SENSOR_AZIMUTH", "azimuth (radians)"])
 def test_radians(name):
     assert parse_ink(with_column(name, lambda *_: np.pi)).channel("azimuth")[0] == 180
@@ -211,6 +340,11 @@ def test_a_continuation_joins_the_trace_that_it_names():
 def test_an_option_settles_a_remark_in_doubt():
     text = "# y runs bottom to top; times in ticks\n" + under("x,y,t", -1)
     assert_same_writing(parse_ink(text, y_axis="up", time_unit="ms"), WRITING)
+
+
+def test_a_json_stroke_that_is_flagged_as_hover_is_left_out():
+    for marks in ([{"isHover": n == 1} for n in range(3)], [{}, {"hover": True}, {}]):
+        assert_same_writing(parse_ink(with_marks(*marks)), ink_of(STROKES[::2]))
 
 
 def test_y_before_x():
