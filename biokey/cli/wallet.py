@@ -29,6 +29,8 @@ MAX_MESSAGE = 1024 * 1024  # Bytes. A Solana transaction has at most 1,232.
 MAX_IMPORT = 65_536  # Bytes of a phrase or of a keystore v3 file, which has under 1,000.
 # Listed when no chain is named. The others need an extra, and scripts read this list.
 DEFAULT_CHAINS = ("solana", "stellar")
+# How a PSBT begins in binary, Base64 and hex, after any byte order mark.
+_PSBT = re.compile(rb"(\xef\xbb\xbf)?\s*(psbt\xff|cHNidP8|70736274(ff|FF))")
 
 
 @dataclass
@@ -181,6 +183,8 @@ def _sign_by_account(
     access: Access, name: str | None, file: str, chain: str, path: str, kind: str | None
 ) -> tuple[str, str]:
     data = streams.read_input(file, MAX_MESSAGE, "a wallet's message")
+    if kind is None and _PSBT.match(data):
+        raise InvalidArgument("this is a Bitcoin PSBT: sign it with --chain bitcoin")
     if chain == "ethereum":
         module = load(chain, "ethereum_requests")
         try:

@@ -209,6 +209,35 @@ def test_real_coins_are_not_spent_as_a_test(coin, chain):
         Psbt(payment(coin=coin).serialize(), chain).sign(master_key(chain, SEED))
 
 
+@pytest.mark.parametrize(("coin", "chain"), [(0, "bitcoin-testnet"), (1, "bitcoin")])
+def test_the_wrong_chain_is_refused_before_the_handwriting(cli, named, coin, chain):
+    Path("psbt").write_bytes(payment(coin=coin).serialize())
+    Path("no ink").write_text("")
+    command = ("wallet", "sign", "psbt", "--chain", chain, "--ink", "no ink", *named)
+    cli(*command).refused(2, "another chain")
+    with pytest.raises(InvalidArgument, match="another chain"):
+        shown(payment(coin=coin), {}, chain=chain)
+
+
+def test_another_signers_path_on_another_chain_is_no_obstacle():
+    psbt = payment()
+    [origin] = psbt.inputs[0].bip32_derivations.values()
+    origin.fingerprint, origin.derivation = b"them", bip32.parse_path("m/84h/1h/0h/0/0")
+    assert "Fee" in shown(psbt, {})
+    assert "Fee" in shown(psbt)
+    origin.fingerprint = ROOT.my_fingerprint
+    with pytest.raises(InvalidArgument, match="another chain"):
+        shown(psbt)
+
+
+@pytest.mark.parametrize("chain", ["ethereum", "solana"])
+def test_a_psbt_is_not_signed_as_a_message(cli, ink, chain):
+    raw, text = payment().serialize(), payment().to_base64()
+    for form in (raw, raw.hex().encode(), f"\ufeff{text}\r\n".encode()):
+        Path("psbt").write_bytes(form)
+        cli("wallet", "sign", "psbt", "--chain", chain, *ink).refused(2, "--chain bitcoin")
+
+
 def test_too_many_outputs_to_show():
     psbt = payment()
     psbt.outputs *= 951

@@ -86,10 +86,7 @@ class Psbt:
 
     def facts(self, accounts: Mapping[int, WatchOnly]) -> Facts:
         """What signing would do. An output is called change only if one of `accounts` proves it."""
-        origins = [origin for each in self._inputs for origin in each.origins]
-        fingerprints = {account.fingerprint for account in accounts.values()}
-        if accounts and not any(origin.fingerprint in fingerprints for origin in origins):
-            raise _not_ours()
+        self._check_keys({account.fingerprint for account in accounts.values()})
         outputs = [self._output(index, accounts) for index in range(len(self._paid))]
         change = sum(n for n, fact in zip(self._paid, outputs, strict=True) if fact[0] == "Change")
         sent = sum(self._paid) - change
@@ -199,10 +196,27 @@ class Psbt:
                 return label, f"{text} (this wallet, at {path_text(origin.steps)})"
         return "To", text + note
 
+    def _check_keys(self, fingerprints: set[bytes]) -> None:
+        """Refuse what `sign` is sure to refuse. Without fingerprints, any key may be ours."""
+        keys = [
+            (index, origin.steps)
+            for index, each in enumerate(self._inputs)
+            for origin in each.origins
+            if origin.fingerprint in fingerprints or not fingerprints
+        ]
+        if not keys:
+            raise _not_ours()
+        if fingerprints or not any(self._is_for_chain(steps) for _, steps in keys):
+            for index, steps in keys:
+                self._check_coin(index, steps)
+
+    def _is_for_chain(self, steps: list[int]) -> bool:
+        for_tests = len(steps) > 1 and steps[0] in _PURPOSES and steps[1] == _TEST_COIN
+        return for_tests == (self.chain != "bitcoin")
+
     def _check_coin(self, index: int, steps: list[int]) -> None:
         """A PSBT names no chain. Real coins must not be spent in the belief that it is a test."""
-        for_tests = len(steps) > 1 and steps[0] in _PURPOSES and steps[1] == _TEST_COIN
-        if for_tests != (self.chain != "bitcoin"):
+        if not self._is_for_chain(steps):
             raise InvalidArgument(
                 f"input {index + 1} of the PSBT has the path {path_text(steps)}, "
                 f"which is not one of {CHAINS[self.chain].title}: is it for another chain?"
