@@ -12,6 +12,7 @@ from biokey.ink.header import role_of
 from biokey.ink.limits import MAX_CHANNELS, check_count
 from biokey.ink.model import REQUIRED, Ink
 from biokey.ink.recording import Recording, mark
+from biokey.untrusted import load_json
 
 FORMAT = "biokey-ink"
 VERSION = 1
@@ -54,7 +55,7 @@ def _load(text: str) -> Any:
     # three brackets a point, when each point is a stroke.
     check_count((text.count("[") + text.count("{") - MAX_CHANNELS) // 3, "points or nested lists")
     try:
-        return json.loads(text)
+        return load_json(text)
     except json.JSONDecodeError as error:
         raise InvalidInk(f"line {error.lineno}: the JSON is malformed ({error.msg})") from None
     except RecursionError:

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -76,3 +77,13 @@ def test_a_damaged_file_gives_sound_ink_or_one_line(write):
         assert (np.diff(ink.channel("t")) > 0).all()
         assert read_ink(dumps(ink).encode()) == ink
         assert "nan" not in draw(ink)
+
+
+def test_deep_json_is_refused_where_another_library_has_raised_the_recursion_limit():
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(100_000)
+    try:
+        with pytest.raises(InvalidInk, match="nested too deeply"):
+            read_ink(b'[["' + b"]" * 200_000 + b'\\"",' + b"[" * 200_000)
+    finally:
+        sys.setrecursionlimit(limit)

@@ -303,3 +303,8 @@ def test_web3_sends_through_an_account_that_unlocks_for_each_signature(keys, ink
     for blind in (lambda: account.key, lambda: account.unsafe_sign_hash(bytes(32))):
         with pytest.raises(InvalidArgument, match="only what it can show"):
             blind()
+
+
+def test_deeply_nested_json_is_refused(cli, ink):
+    Path("deep").write_text('{"a":' + "[" * 500_000)
+    cli("wallet", "sign", "deep", "--chain", "ethereum", *ink).refused(2, "malformed")

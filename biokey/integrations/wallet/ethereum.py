@@ -12,6 +12,7 @@ from eth_keys.datatypes import PrivateKey
 
 from biokey.errors import InvalidArgument
 from biokey.extractor.primitives import Confidential
+from biokey.untrusted import load_json
 
 # A file chooses its own cost. These allow four times what geth asks for, and 1 GiB of memory.
 _MAX_SCRYPT_WORK = 2**23  # n * r * p
@@ -68,7 +69,7 @@ def from_keyfile(text: str, password: str) -> Key:
 
 def _checked_keyfile(text: str) -> dict[str, Any]:
     try:
-        document = {name.lower(): value for name, value in json.loads(text).items()}
+        document = {name.lower(): value for name, value in load_json(text).items()}
         crypto = document["crypto"]
         cost = crypto["kdfparams"]
         if crypto["kdf"] == "scrypt":

@@ -3,7 +3,6 @@
 Each is brought to one exact form first. That form is both shown and signed, so they cannot differ.
 """
 
-import json
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Mapping
@@ -16,6 +15,7 @@ from eth_utils.exceptions import ValidationError
 
 from biokey.errors import InvalidArgument
 from biokey.integrations.wallet.chains import Facts, amount, message_fact
+from biokey.untrusted import load_json
 
 # Chains whose coin is ether, by their EIP-155 numbers.
 _ETHER_CHAINS = {
@@ -78,7 +78,7 @@ def read_request(data: bytes, kind: str | None = None) -> Request:
     if kind == "message" or (kind is None and not text.startswith("{")):
         return message(data)
     try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
+        document = load_json(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError):
         raise InvalidArgument("the JSON is malformed, or names a field twice") from None
     typed = kind == "typed-data" or (kind is None and "types" in document)
