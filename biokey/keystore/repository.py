@@ -77,7 +77,7 @@ class Repository(Reader):
             if old.delete and old.secret.device_id != self.snapshot.header.device_id:
                 try:
                     if found := devices.holder_of(old.secret, self.devices):
-                        if not (force or self.owns(found[1])):
+                        if not (force or self._succeeds(found[1])):
                             continue
                         found[0].remove(old.secret.device_id)
                     gone.add(old.secret.device_id)
@@ -87,6 +87,17 @@ class Repository(Reader):
                         "still open. The next unlock tries again."
                     )
         return gone
+
+    def _succeeds(self, record: DeviceRecord) -> bool:
+        """Whether this keystore may delete a secret that it has marked.
+
+        Anyone can write such a mark into a keystore of their own. So a secret of another root,
+        as a new root leaves one behind, must have been made for this very place.
+        """
+        header = self.snapshot.header
+        if record.root_id == header.root_id and record.fingerprint in (b"", header.fingerprint):
+            return self.owns(record)
+        return self.is_at(record.home.name)
 
     def _leaving(self, delete: bool | None) -> ReplacedSecret:
         """The present secret, as a rotation leaves it."""

@@ -8,6 +8,7 @@ import pytest
 from biokey import BiokeyError, Keystore, WrongDeviceSecret
 from biokey.extractor.primitives import box, framed
 from biokey.keystore import contents, device_record, format, phrase
+from biokey.keystore.contents import ReplacedSecret, SecretReference
 from biokey.keystore.device_record import DeviceRecord
 from tests.keystore.helpers import QUICK, create, ink, key, samples, stored_secrets
 
@@ -83,3 +84,20 @@ def test_an_open_keystore_does_not_follow_a_planted_file(keystore, device):
         store.public_key()
     with pytest.raises(BiokeyError, match="altered"):
         store.unlock(ink(3))
+
+
+def test_a_strangers_keystore_deletes_no_secret_of_a_moved_one(tmp_path):
+    path, device, moved = tmp_path / "mine", tmp_path / "device", tmp_path / "moved"
+    mine = Keystore.create(samples(1), path, device_secret=device, **QUICK)
+    header = format.parse(path.read_bytes()).header
+    path.rename(moved)
+
+    theirs, secret = tmp_path / "theirs", bytes(range(32))
+    Keystore.create(samples(2), theirs, device_secret=secret, **QUICK)
+    parts = format.parse(data := theirs.read_bytes())
+    mark = ReplacedSecret(SecretReference(header.root_id, header.device_id, str(device)), True)
+    index_key = format.open_envelope(data, parts, secret)[0]
+    theirs.write_bytes(format.pack(parts, index_key, secret, [mark]))
+    Keystore(theirs, device_secret=secret).unlock(ink(2))
+    Keystore(theirs, device_secret=secret).rotate_device_secret(secret[::-1])
+    assert Keystore(moved, device_secret=device).unlock(ink(1)).fingerprint == mine.fingerprint
