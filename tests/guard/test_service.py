@@ -20,8 +20,7 @@ from biokey import Guard
 from biokey.extractor.enrollment import locked
 from biokey.guard.limits import Limits
 from biokey.guard.protocol import MAX_MESSAGE, MAX_RECORDS
-from biokey.guard.server import app as app_module
-from biokey.guard.server import standalone
+from biokey.guard.server import app as app_module, standalone
 from biokey.guard.server.app import create_app
 from biokey.guard.server.database import Database
 from tests.extractor.common import enroll, ink, opens, reproduce
