@@ -33,7 +33,14 @@ class InvalidProfile(BiokeyError):
 
 
 class InvalidCorpus(BiokeyError):
-    """A corpus is missing, too small for the job, or holds a file that cannot be read."""
+    """A corpus is missing, too small for the job, or holds a file that cannot be read.
+
+    `option` names the field of the protocol that could change this, if there is one.
+    """
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
 
 
 class WrongDeviceSecret(BiokeyError):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,6 +24,14 @@ class ErrorCurve:
         self._genuine = np.zeros(2 * len(counts) + 1, np.int64)
         self._genuine[1::2] = counts
         self._impostors = np.zeros_like(self._genuine)
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[float]]) -> ErrorCurve:
+        """From rows that each hold one genuine distance, and then its impostors'."""
+        curve = cls([row[0] for row in rows])
+        for row in rows:
+            curve.add_impostors(row[1:])
+        return curve
 
     def add_impostors(self, distances: ArrayLike) -> None:
         values = np.asarray(distances, float).ravel()

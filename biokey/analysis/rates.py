@@ -42,6 +42,11 @@ def rate(tallies: Iterable[tuple[str, int, int]]) -> Rate:
     return Rate(count=count, of=trials, rate=count / trials, interval=[min(ends), max(ends)])
 
 
+def rate_of_outcomes(outcomes: Iterable[tuple[str, bool]]) -> Rate:
+    """Pool single trials, each as its writer and whether it succeeded."""
+    return rate((writer, int(succeeded), 1) for writer, succeeded in outcomes)
+
+
 def wilson(count: int, trials: int) -> tuple[float, float]:
     """Wilson's 95% score interval for independent trials."""
     middle, scale = count + _Z**2 / 2, trials + _Z**2
@@ -84,7 +89,6 @@ class Spread(TypedDict):
 def spread(values: Sequence[float]) -> Spread | None:
     if not values:
         return None
-    least, p5, p10, median, p90, most = (
-        np.percentile(values, [0, 5, 10, 50, 90, 100]).round(1) + 0.0
-    ).tolist()  # No -0.0.
+    rounded = np.percentile(values, [0, 5, 10, 50, 90, 100]).round(1)
+    least, p5, p10, median, p90, most = (rounded + 0.0).tolist()  # Adding 0 turns -0.0 into 0.0.
     return Spread(of=len(values), min=least, p5=p5, p10=p10, median=median, p90=p90, max=most)

@@ -1,9 +1,13 @@
-"""`biokey evaluate`, and the options that `biokey audit` shares with it."""
+"""`biokey evaluate` and `biokey audit`, which enroll a corpus's writers by one protocol."""
 
+from types import ModuleType
 from typing import Any
 
 import click
 
+from biokey.analysis.audit import guard_tables, tables as audit_tables
+from biokey.analysis.audit.guard import audit_guard
+from biokey.analysis.audit.run import audit
 from biokey.analysis.corpus import Corpus
 from biokey.analysis.evaluate.protocol import CrossValidation, Protocol
 from biokey.analysis.evaluate.run import WIDTHS, evaluate
@@ -12,12 +16,13 @@ from biokey.analysis.parallel import Runner
 from biokey.cli import options
 from biokey.cli.options import POSITIVE
 from biokey.cli.research import Publication, Work, profile_option, research_options
+from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
 from biokey.hashing.profile import Profile
 from biokey.hashing.registry import load_profile
 
-# Beside `publication` and `work`, these give a command the keywords of `read_setting`.
-protocol_options = options.stack(
+# Beside `publication` and `work`, these give a command the keywords of `_read_setting`.
+_protocol_options = options.stack(
     research_options,
     profile_option("the one that enroll uses"),
     click.option(
@@ -51,7 +56,7 @@ protocol_options = options.stack(
 
 
 @options.command()
-@protocol_options
+@_protocol_options
 @click.option("--no-learn", "learn", flag_value=False, default=True, help="turn learning off")
 @click.option("--curve", is_flag=True, help="repeat with narrower and wider intervals")
 @click.option(
@@ -66,7 +71,7 @@ def evaluate_command(
     """Measure recovery and false accepts on a corpus."""
     with work.runner() as runner:
         results = evaluate(
-            *read_setting(work, runner, **setting),
+            *_read_setting(work, runner, **setting),
             widths=WIDTHS if curve else (),
             impostors=impostors,
             runner=runner,
@@ -74,7 +79,31 @@ def evaluate_command(
     publication.publish(results, lambda: as_text(results), lambda: as_page(results))
 
 
-def read_setting(
+@options.command()
+@_protocol_options
+@click.option(
+    "--search-bits",
+    type=options.POSITIVE,
+    default=20,
+    metavar="B",
+    help="run the real search up to 2^B guesses (default and most: 20)",
+)
+@click.option("--guard", is_flag=True, help="attack enrollments under a guard instead")
+def audit_command(
+    publication: Publication, work: Work, search_bits: int, guard: bool, **setting: Any
+) -> None:
+    """Attack enrollments, and set the cost beside the claims."""
+    shown: ModuleType
+    with work.runner() as runner:
+        subject = _read_setting(work, runner, **setting)
+        if guard:
+            results, shown = audit_guard(*subject, runner=runner), guard_tables
+        else:
+            results, shown = audit(*subject, search_bits=search_bits, runner=runner), audit_tables
+    publication.publish(results, lambda: shown.as_text(results), lambda: shown.as_page(results))
+
+
+def _read_setting(
     work: Work,
     runner: Runner,
     corpus: str,
@@ -86,7 +115,10 @@ def read_setting(
     protocol = Protocol(**enrolling)
     if not (folds or train):
         loaded = load_profile(profile)
-        return work.load(corpus, runner), loaded, protocol
+        writers = work.load(corpus, runner)
+        if writers.name in loaded.trained_on:
+            say("The profile was trained on this corpus: --folds and --train cross-validate.")
+        return writers, loaded, protocol
     if profile:
         raise InvalidArgument("--folds and --train make their own profiles: leave out --profile")
     training = train or (corpus,)

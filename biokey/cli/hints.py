@@ -54,6 +54,11 @@ _WITHOUT_KEYSTORE = {
 }
 
 
+def flag(keyword: str) -> str:
+    """The option that stands for a keyword argument: --min-bits for `min_bits`."""
+    return f"--{keyword.replace('_', '-')}"
+
+
 def explained(error: Exception, argv: Sequence[str] = ()) -> str:
     """The error's message, followed by what the user who ran `argv` can do about it."""
     if isinstance(error, OSError) and error.filename:
@@ -68,10 +73,12 @@ def _hints(error: Exception, argv: Sequence[str]) -> list[str]:
     if any(isinstance(error, _ALREADY_TRIED.get(word, ())) for word in words):
         return []
     if isinstance(error, errors.UnclearInk) and error.option:
-        option = f"--{error.option.replace('_', '-')}"
+        option = flag(error.option)
         if command in ("convert", "show"):
             return [f"Give it with {option}"]
         return [f"'biokey convert {option}' makes a file that states it"]
+    if isinstance(error, errors.InvalidCorpus) and error.option:
+        return [f"That is {flag(error.option)}"]
     hint = next((text for kind, text in _BY_TYPE.items() if isinstance(error, kind)), "")
     if isinstance(error, keystore_errors.KeychainUnavailable):
         return [hint, _WITHOUT_KEYSTORE.get(command, "")]

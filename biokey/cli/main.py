@@ -54,7 +54,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Research and audit": {
         "evaluate": ("evaluate", "measure recovery and false accepts on a corpus"),
-        "audit": ("audit", "attack enrollments, and set the cost beside the claims"),
+        "audit": ("evaluate", "attack enrollments, and set the cost beside the claims"),
         "analyze": ("analyze", "deviation, entropy and significance of each feature"),
         "fuse": ("analyze", "equal error rates of distances and their fusion"),
         "train": ("train", "fit a profile to your own corpora"),

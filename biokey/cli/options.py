@@ -9,6 +9,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from biokey.cli import protection
+from biokey.cli.hints import flag
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
@@ -166,7 +167,7 @@ def bundle(keyword: str, holder: Any, *decorators: Decorator) -> Decorator:
 
 def exclusive(**given: object) -> None:
     """Refuse options that contradict each other. Each keyword is an option's name."""
-    names = [f"--{name.replace('_', '-')}" for name, value in given.items() if value]
+    names = [flag(name) for name, value in given.items() if value]
     if len(names) > 1:
         raise click.UsageError(f"give only one of {' and '.join(names)}")
 

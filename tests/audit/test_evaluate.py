@@ -8,7 +8,7 @@ import biokey
 from biokey.analysis import conditions
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.evaluate import trial
-from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
+from biokey.analysis.evaluate.protocol import CrossValidation, Experiment, Protocol
 from biokey.analysis.evaluate.run import evaluate
 from biokey.analysis.parallel import SERIAL
 from biokey.analysis.rates import rate, wilson
@@ -138,10 +138,10 @@ def test_narrow_intervals_lock_the_owner_out(corpus):
 
 def test_figures_from_a_training_corpus_say_so(corpus):
     seen = replace(corpus, name=biokey.load_profile().trained_on[0])
-    head = Plan(seen, None, Protocol()).describe()
+    head = Experiment(seen, None, Protocol()).describe()
     assert not head["unseen_writers"]
     assert "not from unseen writers" in head["notes"][0]
-    assert Plan(corpus, None, Protocol()).describe()["unseen_writers"]
+    assert Experiment(corpus, None, Protocol()).describe()["unseen_writers"]
 
 
 def test_folds_never_train_on_a_tested_writer_even_under_another_name(corpus, monkeypatch):
@@ -153,7 +153,7 @@ def test_folds_never_train_on_a_tested_writer_even_under_another_name(corpus, mo
 
     monkeypatch.setattr("biokey.analysis.train.train", train)
     copy = Corpus("copy", [replace(w, writer=f"alias of {w.writer}") for w in corpus.writings])
-    folds = list(Plan(corpus, CrossValidation([copy], 2), Protocol()).folds(SERIAL))
+    folds = list(Experiment(corpus, CrossValidation([copy], 2), Protocol()).folds(SERIAL))
     assert sorted(writer for fold in folds for writer in fold.tested) == sorted(corpus.writers)
     for trained, (_, tested, _) in zip(training_sets, folds, strict=True):
         assert trained.writers == [f"alias of {w}" for w in corpus.writers if w not in tested]

@@ -2,7 +2,6 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from biokey.cli.main import main
 from biokey.ink.native import dumps
 from biokey.ink.synthetic import SyntheticWriter
 from tests.browser import until
-from tests.keystore.helpers import Result, need
+from tests.keystore.helpers import Result, isolate, need, run
 
 PASSPHRASE = "correct h\u00f6rse"
 
@@ -22,27 +21,16 @@ PASSPHRASE = "correct h\u00f6rse"
 def tool(*command, stdin=b""):
     """Run a real client, or one of biokey's installed commands, with no terminal."""
     need(command[0])
-    done = subprocess.run(
-        command, input=stdin, capture_output=True, timeout=120, start_new_session=True
-    )
-    return Result(done.returncode, done.stdout, done.stderr.decode())
+    return run(*command, stdin=stdin)
 
 
 @pytest.fixture(autouse=True)
 def _private_world(tmp_path, monkeypatch):
     """An empty folder to work in, and no home, agent, keychain or browser of the user's."""
-    theirs = ("BIOKEY_", "SSH_", "GIT_", "XDG_", "DBUS_", "KEYRING_", "PYTHON_KEYRING")
-    for name in [name for name in os.environ if name.startswith(theirs)]:
-        monkeypatch.delenv(name)
     for folder in ("home", "work"):
         (tmp_path / folder).mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setenv("BIOKEY_KEYSTORE", str(tmp_path / "keys" / "keystore"))
-    monkeypatch.setenv("BIOKEY_DEVICE_SECRET", str(tmp_path / "keys" / "device"))
-    monkeypatch.setenv("BROWSER", "true")
-    monkeypatch.setenv("BIOKEY_PAD_TIMEOUT", "0.2")
+    isolate(monkeypatch, tmp_path / "home", tmp_path / "keys/keystore", tmp_path / "keys/device")
 
 
 def enroll(folder, passphrase=""):
@@ -85,12 +73,12 @@ def wrong_ink(keys, tmp_path):
 
 @pytest.fixture
 def cli(capfdbinary):
-    def run(*arguments):
+    def call(*arguments):
         status = main([str(argument) for argument in arguments])
         out, err = capfdbinary.readouterr()
         return Result(status, out, err.decode())
 
-    return run
+    return call
 
 
 @contextmanager

@@ -1,30 +1,21 @@
 import io
-import os
 import shlex
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from biokey import Stretch
 from biokey.cli.main import main
 from biokey.ink.native import dumps
-from tests.keystore.helpers import Result, samples
+from tests.keystore.helpers import Result, isolate, samples
 
 
 @pytest.fixture(autouse=True)
 def _private_world(tmp_path, monkeypatch):
     """No home folder, keychain or browser of the user's. The two files are named."""
-    for name in [n for n in os.environ if n.startswith(("BIOKEY_", "XDG_", "DBUS_", "GNOME_"))]:
-        monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setenv("BIOKEY_KEYSTORE", str(tmp_path / "data" / "keystore"))
-    monkeypatch.setenv("BIOKEY_DEVICE_SECRET", str(tmp_path / "stick" / "device"))
-    monkeypatch.setenv("BROWSER", "true")
-    monkeypatch.setenv("BIOKEY_PAD_TIMEOUT", "0.2")
+    isolate(monkeypatch, tmp_path / "home", tmp_path / "data/keystore", tmp_path / "stick/device")
 
 
 @pytest.fixture

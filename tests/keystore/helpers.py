@@ -53,6 +53,19 @@ def stored_secrets(folder):
     return {bytes.fromhex(secret.decode()) for secrets in found for secret in secrets}
 
 
+def isolate(monkeypatch, home, keystore, device):
+    """Leave nothing of the user's in reach: no home folder, agent, keychain or browser."""
+    theirs = ("BIOKEY_", "SSH_", "GIT_", "XDG_", "DBUS_", "GNOME_", "KEYRING_", "PYTHON_KEYRING")
+    for name in [name for name in os.environ if name.startswith(theirs)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("BIOKEY_KEYSTORE", str(keystore))
+    monkeypatch.setenv("BIOKEY_DEVICE_SECRET", str(device))
+    monkeypatch.setenv("BROWSER", "true")
+    monkeypatch.setenv("BIOKEY_PAD_TIMEOUT", "0.2")
+
+
 def need(*programs):
     for program in programs:
         if not shutil.which(program):

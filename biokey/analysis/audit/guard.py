@@ -16,17 +16,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from biokey.analysis.audit.run import check_enough_writers
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.det import ErrorCurve
 from biokey.analysis.evaluate.protocol import (
     DEVICE_SECRET,
     CrossValidation,
-    Plan,
+    Experiment,
     Protocol,
     measure,
 )
 from biokey.analysis.parallel import SERIAL, Runner
-from biokey.analysis.rates import Rate, rate
+from biokey.analysis.rates import Rate, rate_of_outcomes
 from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidArgument, InvalidCorpus, InvalidInk, NoMatch, WeakEnrollment
 from biokey.extractor import blinding
@@ -52,7 +53,6 @@ from biokey.hashing.profile import Profile
 from biokey.hashing.registry import ProfileLike
 
 TRIES = Limits.lock_after
-LEAST_WRITERS = 3
 PIN = "4711"
 RIVALS = 20  # Other writers' ink, beside which the owner's is scored against the client's bytes.
 UNLOCKS = (1, 5, 14)  # How many unlocks a guard has recorded.
@@ -131,24 +131,25 @@ def audit_guard(
     runner: Runner = SERIAL,
 ) -> dict[str, Any]:
     """The result is `biokey audit --guard --json`'s."""
-    plan = Plan(corpus, profile, protocol or Protocol())
-    if plan.protocol.writings > 1:
+    experiment = Experiment(corpus, profile, protocol or Protocol())
+    if experiment.protocol.writings > 1:
         raise InvalidArgument("the guard's audit attacks one writing at a time")
-    if len(corpus.writers) < LEAST_WRITERS:
-        raise InvalidCorpus(f"the attacker learns from other writers: {LEAST_WRITERS} are needed")
+    check_enough_writers(corpus)
     results: list[Findings | None] = []
-    for fold in plan.folds(runner):
-        describe = partial(_hand, fold.profile, plan.protocol)
-        hands = list(runner.map("attacker's ink", describe, plan.writings))
-        targets = [writing for writing in plan.writings if writing.writer in fold.tested]
-        attack = partial(_attack, fold.profile, plan.protocol, hands)
+    for fold in experiment.folds(runner):
+        describe = partial(_hand, fold.profile, experiment.protocol)
+        hands = list(runner.map("attacker's ink", describe, experiment.writings))
+        targets = [writing for writing in experiment.writings if writing.writer in fold.tested]
+        attack = partial(_attack, fold.profile, experiment.protocol, hands)
         results += runner.map("attacks", attack, targets)
     found = [each for each in results if each]
     if len({each.writer for each in found}) < 2:
-        raise InvalidCorpus("fewer than two writers could enroll: attack all with --min-bits 0")
+        raise InvalidCorpus(
+            "fewer than two writers could enroll: attack all with a least strength of 0", "min_bits"
+        )
     sides = "guarded", "unguarded"
     return {
-        **plan.describe(),
+        **experiment.describe(),
         "tries": TRIES,
         "refused": len(results) - len(found),
         "opened": {
@@ -162,7 +163,8 @@ def audit_guard(
             side: _told_apart([(f.writer, f.scores[side]) for f in found]) for side in sides
         },
         "passphrase": {
-            side: _share([(f.writer, f.passphrase_tested[side]) for f in found]) for side in sides
+            side: rate_of_outcomes([(f.writer, f.passphrase_tested[side]) for f in found])
+            for side in sides
         },
         "linking": {side: _linking(found, side) for side in sides},
         "recorded": [_recorded(found, n) for n in UNLOCKS if any(n in f.recorded for f in found)],
@@ -351,24 +353,18 @@ def _inferred(
 # Tallies
 
 
-def _share(results: Sequence[tuple[str, bool]]) -> Rate:
-    return rate([(writer, int(result), 1) for writer, result in results])
-
-
 def _opened(found: Sequence[Findings], names: Sequence[str], states: Sequence[str]) -> Rate:
     keys = [(name, state) for name in names for state in states]
     tried = [(f.writer, [f.opened[key] for key in keys if key in f.opened]) for f in found]
-    return _share([(writer, any(results)) for writer, results in tried if results])
+    return rate_of_outcomes([(writer, any(results)) for writer, results in tried if results])
 
 
 def _told_apart(rows: Sequence[tuple[str, Sequence[float]]]) -> dict[str, Any]:
     """Each row has distances, the true pair's first."""
-    curve = ErrorCurve([row[0] for _, row in rows])
-    for _, row in rows:
-        curve.add_impostors(row[1:])
+    curve = ErrorCurve.of_rows([row for _, row in rows])
     return {
         "equal_error_rate": curve.eer,
-        "picked_out": _share([(writer, row[0] < min(row[1:])) for writer, row in rows]),
+        "picked_out": rate_of_outcomes([(writer, row[0] < min(row[1:])) for writer, row in rows]),
         "picked_by_chance": sum(1 / len(row) for _, row in rows),
     }
 
@@ -378,6 +374,6 @@ def _recorded(found: Sequence[Findings], count: int) -> dict[str, Any]:
     return {
         "unlocks": count,
         "median_correlation": float(np.median([row[1] for row in rows])),
-        "opens": _share([(row[0], row[2]) for row in rows]),
-        "recognized": _share([(row[0], row[3]) for row in rows]),
+        "opens": rate_of_outcomes([(row[0], row[2]) for row in rows]),
+        "recognized": rate_of_outcomes([(row[0], row[3]) for row in rows]),
     }

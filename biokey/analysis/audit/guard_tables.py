@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from biokey.analysis.audit.guard import BLIND, BOUND, FORGED
-from biokey.analysis.evaluate.tables import plain, preamble
+from biokey.analysis.evaluate.tables import preamble
 from biokey.analysis.rates import percent, rate_cell
-from biokey.analysis.report.page import Table, page, paragraph
+from biokey.analysis.report.page import Table, page, paragraph, text_page
 
 
 def _sentences(results: Mapping[str, Any]) -> list[str]:
@@ -85,7 +85,7 @@ def _tables(results: Mapping[str, Any]) -> list[Table]:
 
 
 def as_text(results: Mapping[str, Any]) -> str:
-    return plain(_sentences(results), _tables(results))
+    return text_page(_sentences(results), _tables(results))
 
 
 def as_page(results: Mapping[str, Any]) -> str:

@@ -15,9 +15,9 @@ from biokey.analysis.audit.dossier import collect
 from biokey.analysis.audit.models import tune
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.det import ErrorCurve
-from biokey.analysis.evaluate.protocol import CrossValidation, Plan, Protocol
+from biokey.analysis.evaluate.protocol import CrossValidation, Experiment, Protocol
 from biokey.analysis.parallel import SERIAL, Runner
-from biokey.analysis.rates import Rate, rate, spread
+from biokey.analysis.rates import rate, rate_of_outcomes, spread
 from biokey.errors import InvalidArgument, InvalidCorpus
 from biokey.hashing.registry import ProfileLike
 from biokey.ink.model import Ink
@@ -43,18 +43,17 @@ def audit(
     """
     if not 1 <= search_bits <= SEARCH_BITS:
         raise InvalidArgument(f"the real search runs to between 2^1 and 2^{SEARCH_BITS} guesses")
-    if len(corpus.writers) < LEAST_WRITERS:
-        raise InvalidCorpus(f"the attacker learns from other writers: {LEAST_WRITERS} are needed")
-    plan = Plan(corpus, profile, protocol or Protocol())
+    check_enough_writers(corpus)
+    experiment = Experiment(corpus, profile, protocol or Protocol())
     verdicts: list[Verdict | None] = []
-    for fold in plan.folds(runner):
+    for fold in experiment.folds(runner):
         tasks = [
             Task(kinds, writings, [_starts(corpus, writing) for writing in writings])
-            for kinds, by_writer in plan.keys.items()
+            for kinds, by_writer in experiment.keys.items()
             for writer, writings in by_writer.items()
             if writer in fold.tested
         ]
-        dossiers = collect(corpus, fold.profile, runner, plan.protocol)
+        dossiers = collect(corpus, fold.profile, runner, experiment.protocol)
         attacked = {(w.writer, w.kind) for task in tasks for w in task.writings}
         targets = [dossier for dossier in dossiers if (dossier.writer, dossier.kind) in attacked]
         # Forged writings come first, since the models of a forgery are tuned on them.
@@ -64,22 +63,26 @@ def audit(
             "attacker's models", partial(tune, dossiers, fold.profile), [sample]
         )
         common = dictionary.features(fold.profile, runner)
-        setting = Setting(fold.profile, plan.protocol, dossiers, weights, 2**search_bits, common)
+        setting = Setting(
+            fold.profile, experiment.protocol, dossiers, weights, 2**search_bits, common
+        )
         verdicts += runner.map("attacks", partial(attack, setting), tasks)
 
     enrolled = [verdict for verdict in verdicts if verdict]
     if not enrolled:
-        raise InvalidCorpus("every enrollment was refused: attack them anyway with --min-bits 0")
+        raise InvalidCorpus(
+            "every enrollment was refused: attack them with a least strength of 0", "min_bits"
+        )
     found = [(verdict.writer, each) for verdict in enrolled for each in verdict.writings]
     findings = [each for _, each in found]
     return {
-        **plan.describe(),
+        **experiment.describe(),
         "search_bits": search_bits,
         "refused": len(verdicts) - len(enrolled),
         **_claims(enrolled),
         "each_writing_bits": spread([each.cheapest for each in findings]),
         "kinds": {
-            k: _claims(vs) for k in plan.keys if (vs := [v for v in enrolled if v.kinds == k])
+            k: _claims(vs) for k in experiment.keys if (vs := [v for v in enrolled if v.kinds == k])
         },
         "attacks": {
             name: _attack(found, name, search_bits)
@@ -100,14 +103,15 @@ def audit(
     }
 
 
+def check_enough_writers(corpus: Corpus) -> None:
+    if len(corpus.writers) < LEAST_WRITERS:
+        raise InvalidCorpus(f"the attacker learns from other writers: {LEAST_WRITERS} are needed")
+
+
 def _starts(corpus: Corpus, target: Writing) -> list[Ink]:
     others = [writing for writing in corpus.writings if writing.writer != target.writer]
     others.sort(key=lambda writing: writing.kind != target.kind)
     return [writing.genuine[0] for writing in others[:_STARTS]]
-
-
-def _share(results: Sequence[tuple[str, bool]]) -> Rate:
-    return rate([(writer, int(result), 1) for writer, result in results])
 
 
 def margin(claims: Sequence[float], costs: Sequence[float]) -> float | None:
@@ -125,7 +129,7 @@ def _claims(verdicts: Sequence[Verdict]) -> dict[str, Any]:
     return {
         "handwriting_bits": spread(claims),
         "cheapest_attack_bits": spread(costs),
-        "claim_holds": _share([(v.writer, v.claim <= v.cheapest) for v in verdicts]),
+        "claim_holds": rate_of_outcomes([(v.writer, v.claim <= v.cheapest) for v in verdicts]),
         "margin_bits": margin(claims, costs),
     }
 
@@ -134,8 +138,12 @@ def _attack(found: Sequence[tuple[str, Findings]], name: str, search_bits: int) 
     costs = [(writer, each.costs[name]) for writer, each in found if name in each.costs]
     return {
         "has_seen_the_writing": name in SEEN,
-        "first_guess": _share([(w, bits is not None and bits < 0.5) for w, bits in costs]),
-        "opened": _share([(w, bits is not None and bits <= search_bits) for w, bits in costs]),
+        "first_guess": rate_of_outcomes(
+            [(w, bits is not None and bits < 0.5) for w, bits in costs]
+        ),
+        "opened": rate_of_outcomes(
+            [(w, bits is not None and bits <= search_bits) for w, bits in costs]
+        ),
         "bits": spread([bits for _, bits in costs if bits is not None]),
     }
 
@@ -158,13 +166,13 @@ def _linking(found: Sequence[tuple[str, Findings]]) -> dict[str, Any]:
     results = {}
     for name in max((each.links for _, each in found), key=len):
         scores = [(writer, each.links[name]) for writer, each in found if each.links]
-        curve = ErrorCurve([row[0] for _, row in scores])
-        for _, row in scores:
-            curve.add_impostors(row[1:])
+        curve = ErrorCurve.of_rows([row for _, row in scores])
         results[name] = {
             "equal_error_rate": curve.eer,
             "pairs_of_other_writers": curve.impostor_count,
-            "picked_out": _share([(writer, row[0] < min(row[1:])) for writer, row in scores]),
+            "picked_out": rate_of_outcomes(
+                [(writer, row[0] < min(row[1:])) for writer, row in scores]
+            ),
         }
     return results
 

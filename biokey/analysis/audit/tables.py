@@ -7,10 +7,10 @@ from typing import Any
 
 from biokey.analysis.audit.attacks import BLIND, SEEN
 from biokey.analysis.audit.run import SHARE
-from biokey.analysis.evaluate.tables import plain, preamble
+from biokey.analysis.evaluate.tables import preamble
 from biokey.analysis.rates import percent, rate_cell
 from biokey.analysis.report import charts
-from biokey.analysis.report.page import Table, page, paragraph, terms
+from biokey.analysis.report.page import Table, page, paragraph, terms, text_page
 
 _PERCENTILES = {"min": "least", "p10": "10th", "median": "median", "p90": "90th", "max": "most"}
 _PAIRS = {
@@ -116,7 +116,7 @@ def _tables(results: Mapping[str, Any]) -> list[Table]:
 
 
 def as_text(results: Mapping[str, Any]) -> str:
-    return plain(_sentences(results), _tables(results))
+    return text_page(_sentences(results), _tables(results))
 
 
 def as_page(results: Mapping[str, Any]) -> str:

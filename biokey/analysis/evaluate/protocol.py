@@ -91,7 +91,7 @@ class Fold(NamedTuple):
     trained: frozenset[str]  # The corpus's writers that were in the fold's training set.
 
 
-class Plan:
+class Experiment:
     """A protocol applied to a corpus. `keys` lists each writer's sets of writings, by kinds."""
 
     def __init__(
@@ -120,7 +120,8 @@ class Plan:
             most = max(len(writing.genuine) for writing in chosen)
             raise InvalidCorpus(
                 f"no writer in {corpus.name} has {protocol.samples} samples to enroll and one to "
-                f"try (the most of one writing is {most}): enroll fewer, with --samples"
+                f"try (the most of one writing is {most}): enroll fewer",
+                "samples",
             )
 
     def folds(self, runner: Runner) -> Iterator[Fold]:
@@ -183,7 +184,7 @@ class Plan:
             if not unseen:
                 notes.append(
                     f"These figures are not from unseen writers: {profile} was trained on {name}, "
-                    "so they are optimistic. Cross-validate with --folds and --train."
+                    "so they are optimistic. Cross-validate in folds of writers instead."
                 )
             if not source.population and self.protocol.min_bits is None:
                 notes.append(f"{profile} is refused by default, so it is enrolled with min_bits=0.")

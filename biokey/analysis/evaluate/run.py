@@ -14,9 +14,9 @@ from biokey.analysis.conditions import CONDITIONS, PRESSURE_CONDITIONS
 from biokey.analysis.corpus import Corpus, Writing
 from biokey.analysis.evaluate.protocol import (
     CrossValidation,
+    Experiment,
     Fold,
     Measured,
-    Plan,
     Protocol,
     measure,
 )
@@ -48,17 +48,22 @@ def evaluate(
     widths: repeat the trials with the intervals this many times as wide, for the whole curve.
     impostors: how many other writers try each enrollment. By default, all.
     """
-    plan = Plan(corpus, profile, protocol or Protocol())
+    experiment = Experiment(corpus, profile, protocol or Protocol())
     outcomes: dict[float, list[Outcome]] = {width: [] for width in (1.0, *widths)}
-    for fold in plan.folds(runner):
+    for fold in experiment.folds(runner):
         profiles = {width: _widened(fold.profile, width) for width in outcomes}
-        features = runner.map("features", partial(measure, fold.profile), plan.writings)
+        features = runner.map("features", partial(measure, fold.profile), experiment.writings)
         trials = list(
-            _trials(plan, fold, dict(zip(plan.writings, list(features), strict=True)), impostors)
+            _trials(
+                experiment,
+                fold,
+                dict(zip(experiment.writings, list(features), strict=True)),
+                impostors,
+            )
         )
         for width, widened in profiles.items():
             stage = "enrollments" if width == 1 else f"enrollments at width {width:g}"
-            work = partial(run_trial, widened, plan.protocol, width == 1)
+            work = partial(run_trial, widened, experiment.protocol, width == 1)
             outcomes[width] += runner.map(stage, work, trials)
 
     main = outcomes[1.0]
@@ -67,13 +72,13 @@ def evaluate(
     pressed = {outcome.writer for outcome in main if outcome.channels}
     conditions = [*CONDITIONS, *(PRESSURE_CONDITIONS if pressed else ())]
     return {
-        **plan.describe(),
+        **experiment.describe(),
         "writers_with_pressure": len(pressed),
         **_summary(main),
         **{name: _rate(main, name) for name in details},
         "wrong_keys": sum(outcome.wrong_keys for each in outcomes.values() for outcome in each),
         "conditions": {name: _rate(main, name) for name in conditions},
-        "kinds": {k: _summary([o for o in main if o.kinds == k]) for k in plan.keys},
+        "kinds": {k: _summary([o for o in main if o.kinds == k]) for k in experiment.keys},
         "devices": {d: _summary([o for o in main if _device(o.writer) == d]) for d in devices},
         "curve": [{"width": width, **_summary(outcomes[width])} for width in sorted(widths)],
         "det": _det(main),
@@ -94,12 +99,12 @@ def _widened(profile: Profile, factor: float) -> Profile:
 
 
 def _trials(
-    plan: Plan, fold: Fold, measured: dict[Writing, Measured], limit: int | None
+    experiment: Experiment, fold: Fold, measured: dict[Writing, Measured], limit: int | None
 ) -> Iterator[Trial]:
-    for kinds, by_writer in plan.keys.items():
+    for kinds, by_writer in experiment.keys.items():
         everyone = [
             Impostor(
-                [measured[w].genuine[plan.protocol.split(w)[1]] for w in writings],
+                [measured[w].genuine[experiment.protocol.split(w)[1]] for w in writings],
                 writer in fold.trained,
             )
             for writer, writings in by_writer.items()

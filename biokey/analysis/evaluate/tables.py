@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from biokey.analysis.evaluate.run import MAIN_RATES
 from biokey.analysis.rates import RATE_HEADER, rate_cell, rate_cells
 from biokey.analysis.report import charts
-from biokey.analysis.report.page import Table, page, paragraph, terms
-from biokey.text import printable
+from biokey.analysis.report.page import Table, page, paragraph, terms, text_page
 
 _LABELS = {
     "one_try": "Owner, one try",
@@ -112,12 +111,8 @@ def _breakdown(caption: str, groups: Mapping[str, Any]) -> Table:
     return Table(caption, ["", *columns.values(), "median bits"], rows, _GOOD)
 
 
-def plain(sentences: Iterable[str], tables: Iterable[Table]) -> str:
-    return "\n\n".join(["\n".join(map(printable, sentences)), *(table.text() for table in tables)])
-
-
 def as_text(results: Mapping[str, Any]) -> str:
-    return plain(_sentences(results), _tables(results))
+    return text_page(_sentences(results), _tables(results))
 
 
 def as_page(results: Mapping[str, Any]) -> str:

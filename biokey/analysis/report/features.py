@@ -16,10 +16,9 @@ from biokey.analysis.report.page import (
     page,
     paragraph,
     terms,
-    terms_text,
+    text_page,
 )
 from biokey.arrays import Floats
-from biokey.text import printable
 
 _POOLED = "all kinds"
 _CURVES_PER_CHART = 8
@@ -30,8 +29,7 @@ def analysis_text(analysis: Analysis, *, per_writer: bool = False) -> str:
     tables = [*_feature_tables(analysis), _overview(analysis)]
     if per_writer:
         tables.append(_writer_table(analysis))
-    notes = "\n".join(map(printable, _notes(analysis)))
-    return "\n\n".join([notes, terms_text(_terms(analysis)), *(table.text() for table in tables)])
+    return text_page(_notes(analysis), tables, _terms(analysis))
 
 
 def analysis_page(analysis: Analysis, *, per_writer: bool = False) -> str:

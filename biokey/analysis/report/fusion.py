@@ -16,9 +16,8 @@ from biokey.analysis.report.page import (
     page,
     paragraph,
     terms,
-    terms_text,
+    text_page,
 )
-from biokey.text import printable
 
 _TERMS = {
     **SHARED_TERMS,
@@ -50,8 +49,7 @@ def fusion_text(results: FusionResults) -> str:
         tables += [*_pair_tables(results.pairs), _pair_summary(results.pairs)]
     if len(results.kinds) > 1:
         tables.append(_overview(results.kinds))
-    notes = "\n".join(map(printable, _notes(results)))
-    return "\n\n".join([notes, terms_text(_TERMS), *(table.text() for table in tables)])
+    return text_page(_notes(results), tables, _TERMS)
 
 
 def fusion_page(results: FusionResults) -> str:

@@ -103,6 +103,16 @@ class Table:
         return figure(self.caption, table, self.reading)
 
 
+def text_page(
+    notes: Iterable[str], tables: Iterable[Table], meanings: Mapping[str, str] | None = None
+) -> str:
+    """A report for the terminal: its notes, a glossary if it has one, and its tables."""
+    lines = (f"{term}: {text}" for term, text in (meanings or {}).items())
+    glossary = "\n".join(fill(line, _TERMINAL_WIDTH, subsequent_indent="  ") for line in lines)
+    parts = ["\n".join(map(printable, notes)), glossary, *(table.text() for table in tables)]
+    return "\n\n".join(filter(None, parts))
+
+
 def figure(caption: str, block: str, reading: str = "") -> str:
     explained = paragraph(reading) if reading else ""
     return f"<figure><figcaption>{_html(caption)}</figcaption>{explained}{block}</figure>"
@@ -112,12 +122,6 @@ def terms(meanings: Mapping[str, str]) -> str:
     """A page's own glossary."""
     rows = (f"<dt>{_html(term)}</dt><dd>{_html(text)}</dd>" for term, text in meanings.items())
     return f"{heading('Terms')}<dl>{''.join(rows)}</dl>"
-
-
-def terms_text(meanings: Mapping[str, str]) -> str:
-    """The same glossary, for a terminal."""
-    lines = (f"{term}: {text}" for term, text in meanings.items())
-    return "\n".join(fill(line, _TERMINAL_WIDTH, subsequent_indent="  ") for line in lines)
 
 
 def heading(text: str) -> str:
