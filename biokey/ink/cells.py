@@ -16,6 +16,7 @@ Cells = Sequence[str] | Floats  # A table that holds only plain numbers comes as
 Fail = Callable[[int, str], InvalidInk]  # From a row's index and its problem.
 
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+_OTHER_MARK = {".": ",", ",": "."}
 _SPELLING = str.maketrans({"\u2212": "-", "\xa0": "", "\u202f": "", "\u2019": "", "'": ""})
 _SPACED = re.compile(r"(?<=\d) (?=\d{3}(?!\d))")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]")
@@ -60,10 +61,8 @@ def _coded(cells: Sequence[str]) -> tuple[Floats, list[str]]:
 def numbers(columns: Mapping[str, Cells], separator: str, fail: Fail) -> dict[str, Floats]:
     texts = {name: cells for name, cells in columns.items() if not isinstance(cells, np.ndarray)}
     mark = _decimal_mark(texts, separator, fail)
-    return {
-        name: cells if isinstance(cells, np.ndarray) else _numbers(cells, mark, name, fail)
-        for name, cells in columns.items()
-    }
+    parsed = {name: _numbers(cells, mark, name, fail) for name, cells in texts.items()}
+    return {name: np.asarray(cells) for name, cells in {**columns, **parsed}.items()}
 
 
 def _decimal_mark(columns: Mapping[str, Sequence[str]], separator: str, fail: Fail) -> str:
@@ -76,7 +75,7 @@ def _decimal_mark(columns: Mapping[str, Sequence[str]], separator: str, fail: Fa
                 if not _GROUPED[mark].fullmatch(cell.strip()):
                     return mark
                 if cell.count(mark) > 1:
-                    return _other(mark)
+                    return _OTHER_MARK[mark]
                 doubts[name].append(row)
     name = next((name for name, rows in doubts.items() if rows), "")
     if not name:
@@ -98,7 +97,7 @@ def _decimal_mark(columns: Mapping[str, Sequence[str]], separator: str, fail: Fa
 def _numbers(cells: Sequence[str], mark: str, name: str, fail: Fail) -> Floats:
     if name not in REQUIRED:
         cells = [cell or "0" for cell in cells]
-    if _other(mark) not in "".join(cells):
+    if _OTHER_MARK[mark] not in "".join(cells):
         with suppress(ValueError):
             return np.array([float(cell.replace(",", ".")) for cell in cells])
     values = []
@@ -139,13 +138,9 @@ def epoch_milliseconds(text: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
 
 
-def _other(mark: str) -> str:
-    return "," if mark == "." else "."
-
-
 def _ungrouped(cell: str, mark: str) -> str:
     whole, point, fraction = _SPACED.sub("", cell.translate(_SPELLING)).partition(mark)
-    other = _other(mark)
-    if other in fraction or (other in whole and not _GROUPED[other].fullmatch(whole)):
+    other = _OTHER_MARK[mark]
+    if other in whole and not _GROUPED[other].fullmatch(whole):
         raise ValueError
     return whole.replace(other, "") + point + fraction

@@ -15,6 +15,7 @@ from biokey.ink.recording import Recording
 
 CHANNELS = ("x", "y", "t", "pressure", "azimuth", "altitude")
 _PEN_STATES = ("down", "event", "up")  # Of several, the first of these is followed.
+_BUTTONS = ("buttons", "button")  # Either may be the tip, or on the barrel.
 _TIME_LIKE = re.compile(r"time|clock|tick|delta|duration|millis|(\b|_)(d?t|ms|secs?)(\b|_)", re.I)
 # These may go on and off, and say nothing of whether the pen touches.
 _OTHER_SENSORS = re.compile(
@@ -36,7 +37,7 @@ def read(
         if at in columns:
             _refuse_other_ink(columns[at], role)
         empty = role not in ("x", "y") and all(cell == "" for cell in table[at])
-        if empty or (role in (*_PEN_STATES, "button") and _is_idle(columns[at])):
+        if empty or (role in _PEN_STATES + _BUTTONS and _is_idle(columns[at], role)):
             roles[at] = ""
     places = header.choose(names, roles)
     scales, y_axis, time_unit = header.units({role: names[at] for role, at in places.items()})
@@ -53,17 +54,18 @@ def read(
     if "tool" in named and (pen := _pens(named["tool"])).any():
         values = {role: column[pen] for role, column in values.items()}  # The rest is the hand.
     values, begins, touching = contacts.find(values, time_unit or "ms")
-    # A column that is not followed, such as time_unit, may be a remark.
-    titles = [
-        f"{name}: {table[at][0]}" for at, name in enumerate(names) if at not in places.values()
-    ]
+    # A column of words, such as time_unit, may be a remark.
+    firsts = {name: str(column[0]) for name, column in zip(names, table, strict=True)}
+    titles = [f"{name}: {first}" for name, first in firsts.items() if first[:1].isalpha()]
     values = {role: values[role] for role in channels}
     return Recording(values, begins, touching, y_axis, time_unit, titles=titles)
 
 
-def _is_idle(column: Column) -> bool:
-    """Whether a column only has the name of a pen's state, as a 'status' that is always 'ok'."""
-    return len(column.words) == 1 and contacts.state_of(column.words[0]) is None
+def _is_idle(column: Column, role: str) -> bool:
+    """Whether a state is no state, as a 'status' that is always 'ok', or a button is never held."""
+    if column.words:
+        return not column.changes and contacts.state_of(column.words[0]) is None
+    return role in _BUTTONS and not column.changes and not (column.distinct > 0).any()
 
 
 def _refuse_other_ink(column: Column, role: str) -> None:
@@ -113,7 +115,7 @@ def _pen_state(
             return column, "event"
     strokes, pressure = values.get("stroke"), values.get("pressure")
     pressed = pressure > 0 if pressure is not None and np.ptp(pressure) > 0 else None
-    for role in ("buttons", "button"):
+    for role in _BUTTONS:
         if role in named and _is_tip(named[role], role, strokes, pressed):
             return named[role], role
     for column in unknown:
@@ -125,8 +127,9 @@ def _pen_state(
 def _is_tip(button: Column, role: str, strokes: Floats | None, pressed: Flags | None) -> bool:
     """Whether a button is the pen's tip, and not the one on its barrel."""
     held = button.values % 2 == 1 if role == "buttons" else button.values > 0
-    if button.words or not held.any():
-        return bool(button.changes) and strokes is None and pressed is None
+    if button.words:
+        down = [contacts.state_of(word) in (contacts.DOWN, contacts.MOVE) for word in button.words]
+        held = np.isin(button.values, np.flatnonzero(down))
     if pressed is not None:
         return contacts.are_lone(pressed & ~held)
     if strokes is not None:
@@ -139,7 +142,7 @@ def _is_tip(button: Column, role: str, strokes: Floats | None, pressed: Flags | 
 def _may_mark_the_air(column: Column, strokes: Floats | None) -> bool:
     """Whether a column names the air, goes on and off, or stays at 0 as pressure does."""
     if _AIR_WORDS.intersection(column.words):
-        return True
+        return bool(column.changes or not column.filled.all())
     if not column.changes:
         return False
     lowest = column.distinct[0]

@@ -11,7 +11,6 @@ from biokey.errors import InvalidInk
 from biokey.ink import columns
 from biokey.ink.cells import Cells
 from biokey.ink.header import CHECKED, role_of
-from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, plain_table
 from biokey.ink.recording import Recording
 
@@ -27,10 +26,9 @@ def parse(lines: Lines) -> Recording | None:
         return None
     names, separator, start, first = found
     rows = lines.filled[first:]
-    check_count(len(rows))
     # Where commas are free to mark decimals, 1.234 may be a whole number: its column decides.
     doubtful = separator not in ", " and _THREE_DIGITS.search("\n".join(rows))
-    plain = None if doubtful else plain_table(rows, len(names), separator)
+    plain = None if doubtful or not rows else plain_table(rows, len(names), separator)
     table: Sequence[Cells]
     if plain is None:
         table, places = _cells(lines, start, first, separator, names)

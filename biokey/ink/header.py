@@ -125,10 +125,8 @@ def _checked_remark(role: str, name: str) -> tuple[str, ...]:
 
 
 def _y_scale(x_name: str, y_name: str) -> float:
-    x, y = (
-        " ".join(word for word in _meaning(name)[1] if word not in ("up", "down"))
-        for name in (x_name, y_name)
-    )
+    x = " ".join(_meaning(x_name)[1])
+    y = " ".join(word for word in _meaning(y_name)[1] if word not in ("up", "down"))
     if x in MILLIMETRES and y in MILLIMETRES:
         return MILLIMETRES[y] / MILLIMETRES[x]
     ranges = re.fullmatch(r"0 \d+,0 \d+", f"{x},{y}")

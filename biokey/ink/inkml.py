@@ -33,9 +33,10 @@ def parse(text: str) -> Recording:
     if len(inks) > 1:
         raise InvalidInk(f"the file holds {len(inks)} samples, each an 'ink': keep one in a file")
     walk = _Walk(inks[0])
-    traces = _without_absent_channels(walk.traces())
+    traces = walk.traces()
     if not traces:
         raise InvalidInk("the ink is empty: the InkML has no trace")
+    traces = _without_absent_channels(traces)
     check_count(sum((e.text or "").rstrip(_BLANK).count(",") + 1 for e, _ in traces))
     formats = list({id(context.format): context.format for _, context in traces}.values())
     if len({"T" in format_.names for format_ in formats}) > 1:
@@ -89,7 +90,7 @@ def _start(trace: Trace) -> float:
 
 def _without_absent_channels(traces: list[Trace]) -> list[Trace]:
     """Some CROHME files declare a last channel, such as F, that none of their points has."""
-    if not traces or any(context.format is not traces[0][1].format for _, context in traces):
+    if any(context.format is not traces[0][1].format for _, context in traces):
         return traces
     declared, width = traces[0][1].format, first_width(traces[0][0].text or "")
     names = declared.names[:width]
@@ -175,8 +176,8 @@ class _Walk:
             if (element.text or "").strip(_BLANK):
                 self._found.append((element, context))
         # Labelled corpora have views whose references dangle. They matter only for hidden ink.
-        elif element.tag == "traceView" and self.definitions.has(element, "traceDataRef"):
-            viewed = self.definitions.target(element, "traceDataRef")
+        elif element.tag == "traceView":
+            viewed = self.definitions.by_id.get(element.get("traceDataRef", "").removeprefix("#"))
             if viewed is not None and viewed not in self._drawn:
                 if "from" in element.attrib or "to" in element.attrib:
                     raise InvalidInk("the InkML shows part of a trace, which biokey cannot follow")

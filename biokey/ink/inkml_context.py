@@ -37,7 +37,7 @@ class Definitions:
     """Resolves references. Each element is worked out once, however often it is referred to."""
 
     def __init__(self, root: Element) -> None:
-        self._by_id = {e.get("xml:id") or e.get("id"): e for e in root.iter()}
+        self.by_id = {e.get("xml:id") or e.get("id"): e for e in root.iter()}
         self._sources = {source.find("traceFormat"): source for source in root.iter("inkSource")}
         self._format = cache(self._read_format)
         self._find = cache(Element.find)
@@ -45,19 +45,16 @@ class Definitions:
         self._contexts: dict[Element, Context] = {}
         self._times: dict[Element, float] = {}
 
-    def has(self, element: Element, attribute: str) -> bool:
-        return element.get(attribute, "").removeprefix("#") in self._by_id
-
     def target(self, element: Element, attribute: str) -> Element | None:
         reference = element.get(attribute)
         if reference is None:
             return None
         name = reference.removeprefix("#")
-        if name not in self._by_id and name not in _DEFAULTS:
+        if name not in self.by_id and name not in _DEFAULTS:
             raise InvalidInk(
                 f"{attribute} refers to {excerpt(reference)}, which is not in the file"
             )
-        return self._by_id.get(name, Element("default"))
+        return self.by_id.get(name, Element("default"))
 
     def referred(self, element: Element, otherwise: Context, depth: int = 0) -> Context:
         """The context that an element's contextRef names."""

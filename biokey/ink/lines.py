@@ -31,13 +31,11 @@ class Lines:
 
 def _is_filled(line: str) -> bool:
     """A spreadsheet saves an empty row as its separators. A lone quote closes a long cell."""
-    return bool(line.strip(' \t,;|"') or line.count('"') % 2)
+    return bool(line.strip().strip(' \t,;|"') or line.count('"') % 2)
 
 
 def plain_table(rows: list[str], width: int, separator: str = " ") -> Floats | None:
     """The rows as a table, in one fast call, if each is just `width` numbers."""
-    if not rows:
-        return np.empty((0, width))
     try:
         table = np.loadtxt(rows, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
     except ValueError:

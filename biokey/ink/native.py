@@ -35,19 +35,15 @@ def parse(text: str) -> Recording:
             "the JSON is neither signature_pad's toData() list "
             f'nor an object with "format": "{FORMAT}"'
         )
-    ink = _own(document)
-    lengths = np.diff(ink.starts, append=len(ink.points)).tolist()
-    return Recording(dict(zip(ink.channels, ink.points.T, strict=True)), mark(lengths))
-
-
-def _own(document: dict[str, Any]) -> Ink:
     version = document.get("version")
     if type(version) is not int or version != VERSION:
         raise InvalidInk(f"this release reads version {VERSION} of biokey's ink format, no other")
     strokes, channels = document.get("strokes"), document.get("channels", list(REQUIRED))
     if not isinstance(strokes, list) or not isinstance(channels, list):
         raise InvalidInk('"strokes" and "channels" must be lists')
-    return Ink.from_strokes(strokes, channels)
+    ink = Ink.from_strokes(strokes, channels)
+    lengths = np.diff(ink.starts, append=len(ink.points)).tolist()
+    return Recording(dict(zip(ink.channels, ink.points.T, strict=True)), mark(lengths))
 
 
 def _load(text: str) -> Any:

@@ -9,7 +9,6 @@ from biokey.errors import InvalidInk, UnclearInk
 from biokey.ink import remarks
 from biokey.ink.cleaning import JITTER, Flags, median
 from biokey.ink.limits import check_count
-from biokey.ink.lines import excerpt
 from biokey.ink.model import Ink, assemble
 
 MILLISECONDS = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
@@ -45,9 +44,9 @@ class Recording:
         if not touching.any():
             raise InvalidInk("the ink is empty" + (": the pen never touches" if count else ""))
         if "t" in columns and not time_unit:
-            time_unit = self.time_unit or self._remarked("time_unit", "the time's unit")
-        columns["t"] = self._times(rate or self.rate, time_unit or "ms")
-        y_axis = y_axis or self.y_axis or self._remarked("y_axis", "where y points")
+            time_unit = self.time_unit or remarks.said(self.titles, "time_unit")
+        columns["t"] = self._times(rate or self.rate, time_unit or "ms", touching)
+        y_axis = y_axis or self.y_axis or remarks.said(self.titles, "y_axis")
         if (y_axis or self.usual_y) == "up":
             columns["y"] = 0 - columns["y"]
         begins = np.append(True, ~touching[:-1])
@@ -58,15 +57,7 @@ class Recording:
         points = np.array(list(columns.values())).T[touching]
         return assemble(points, np.flatnonzero(begins[touching]), list(columns))
 
-    def _remarked(self, option: str, what: str) -> str | None:
-        value, doubt = remarks.said(self.titles, option)
-        if doubt:
-            raise UnclearInk(
-                f"the remark {excerpt(doubt)} leaves {what} in doubt: state it", option
-            )
-        return value
-
-    def _times(self, rate: float | None, unit: str) -> Floats:
+    def _times(self, rate: float | None, unit: str, touching: Flags) -> Floats:
         stamps = self.columns.get("t")
         if stamps is not None and not (rate and (stamps == stamps[0]).all()):
             t = stamps * MILLISECONDS[unit]
@@ -79,10 +70,8 @@ class Recording:
                 "rate",
             )
         t = np.arange(len(self.columns["x"])) * (1000 / rate) + self.waited
-        hovers = self.touching is not None and not self.touching.all()
-        if self.begins is not None and not (
-            hovers or np.any(self.waited) or np.any(self.not_before)
-        ):
+        tells_pauses = not touching.all() or np.any(self.waited) or np.any(self.not_before)
+        if self.begins is not None and not tells_pauses:
             t += _USUAL_PAUSE * np.cumsum(self.begins)
         delayed: Floats = t + np.maximum.accumulate(self.not_before - t).clip(0)
         return delayed

@@ -6,6 +6,9 @@ A plain statement is followed. Other talk of these things is a doubt, which the 
 import re
 from collections.abc import Iterable
 
+from biokey.errors import UnclearInk
+from biokey.ink.lines import excerpt
+
 TIME_UNIT = re.compile(
     "(?P<s>s|secs?|seconds?)|(?P<ms>ms|msecs?|millis|milliseconds?)"
     "|(?P<us>[u\u03bc]s|usecs?|micros|microseconds?)|(?P<ns>ns|nanos|nanoseconds?)"
@@ -39,17 +42,20 @@ _COURSE = re.compile(r"(left|right|top|bottom)\W+to\W+(left|right|top|bottom)", 
 _LONGEST = 500  # Characters of one remark that are looked at.
 
 
-def said(remarks: Iterable[str], option: str) -> tuple[str | None, str | None]:
-    """The value that the remarks give to "y_axis" or "time_unit", or else a remark in doubt."""
+def said(remarks: Iterable[str], option: str) -> str | None:
+    """The value that the remarks give to "y_axis" or "time_unit", if any."""
     doubt = None
     for remark in dict.fromkeys(remarks):
         text = _NEW_CLAUSE.sub(" and ", _BESIDE_THE_POINT.sub(" 0 ", remark[:_LONGEST]))
         text = " ".join(words_of(text))
         if plain := _PLAIN[option].search(text):
-            return next(name for name, found in plain.groupdict().items() if found), None
+            return next(name for name, found in plain.groupdict().items() if found)
         if _DOUBTFUL[option].search(text):
             doubt = remark
-    return None, doubt
+    if doubt:
+        what = "where y points" if option == "y_axis" else "the time's unit"
+        raise UnclearInk(f"the remark {excerpt(doubt)} leaves {what} in doubt: state it", option)
+    return None
 
 
 def words_of(text: str) -> list[str]:

@@ -7,7 +7,6 @@ import numpy as np
 from biokey.arrays import Floats
 from biokey.errors import InvalidInk
 from biokey.ink.cleaning import long_runs, looks_like_seconds, median
-from biokey.ink.limits import check_count
 from biokey.ink.lines import MAX_TITLE_LINES, Lines, plain_table
 from biokey.ink.recording import Recording
 
@@ -28,8 +27,9 @@ def parse(lines: Lines, svc_order: str) -> Recording | None:
     if not header or not (_is_row(filled[first]) if first < len(filled) else not header[1]):
         return None
     rows = [row.replace(",", ".") for row in filled[first:]]
-    check_count(len(rows))
-    width = len(rows[0].split(None, 8)) if rows else 4
+    if not rows:
+        raise InvalidInk("the ink is empty")
+    width = len(rows[0].split(None, 8))
     if width not in ((5,) if header[1] else (4, 7)):
         raise lines.error(
             first,
@@ -46,8 +46,6 @@ def parse(lines: Lines, svc_order: str) -> Recording | None:
             f"the file announces {int(header[2])} points but holds {len(rows)}: "
             "it is cut short or damaged"
         )
-    if not rows:
-        raise InvalidInk("the ink is empty")
     columns = dict(zip(_HWR if header[1] else _SVC, table.T, strict=False))
     for angle in {"azimuth", "altitude"} & set(columns):
         columns[angle] = columns[angle] / 10  # Tablets count tenths of a degree.

@@ -11,7 +11,7 @@ from biokey.ink.recording import MILLIMETRES, Recording, mark
 _SIGN = re.compile(r"\.(?<![^\r\n]\.)(COORD|PEN_DOWN)\s")
 _KEYWORD = re.compile(r"\.(?<![^\r\n]\.)([A-Z][A-Z_]*+)")
 _CHANNELS = {"X": "x", "Y": "y", "T": "t", "P": "pressure", "THETA": "azimuth", "PHI": "altitude"}
-_RESOLUTIONS = {"MM": 1.0, "INCH": MILLIMETRES["in"]}
+_RESOLUTION = re.compile("[XY]_POINTS_PER_(MM|INCH)")
 _MAX_KEYWORDS = 2 * MAX_POINTS + 1000
 
 
@@ -27,8 +27,7 @@ def parse(text: str) -> Recording:
     lengths: list[int] = []
     titles: list[str] = []
     down, waits, waited = [], [], 0.0
-    settings: dict[str, float] = {}
-    ended, signatures = "", 0
+    ended, signatures, rate, per_mm = "", 0, None, {"X": 0.0, "Y": 0.0}
     for keyword, body in zip(parts[1::2], parts[2::2], strict=True):
         if keyword == "COORD":
             declared = body.upper().split(None, MAX_CHANNELS)
@@ -58,8 +57,11 @@ def parse(text: str) -> Recording:
             titles += body.strip().splitlines()
         elif keyword == "DT":
             waited += _number(keyword, body)
-        elif keyword == "POINTS_PER_SECOND" or keyword[:13] in ("X_POINTS_PER_", "Y_POINTS_PER_"):
-            settings[keyword] = _number(keyword[:20], body)
+        elif keyword == "POINTS_PER_SECOND":
+            rate = _number(keyword, body)
+        elif _RESOLUTION.fullmatch(keyword):
+            length = MILLIMETRES["in" if keyword.endswith("INCH") else "mm"]
+            per_mm[keyword[0]] = max(per_mm[keyword[0]], _number(keyword, body) / length)
     if signatures > 1:
         raise InvalidInk(f"the file holds {signatures} samples, by .SEGMENT: keep one in a file")
     if not words:
@@ -69,23 +71,17 @@ def parse(text: str) -> Recording:
     except ValueError:
         raise InvalidInk("a .PEN_DOWN or .PEN_UP holds something that is not a number") from None
     columns = {_CHANNELS[name]: table[:, names.index(name)] for name in _CHANNELS if name in names}
-    across, along = (_per_millimetre(axis, settings) for axis in "XY")
-    if across and along:
-        columns["y"] = columns["y"] * (across / along)
+    if all(per_mm.values()):
+        columns["y"] = columns["y"] * (per_mm["X"] / per_mm["Y"])
     return Recording(
         columns,
         begins=mark(lengths),
         touching=np.repeat(down, lengths),
         usual_y="up",
-        rate=settings.get("POINTS_PER_SECOND"),
+        rate=rate,
         waited=np.repeat(waits, lengths),
         titles=titles,
     )
-
-
-def _per_millimetre(axis: str, settings: dict[str, float]) -> float:
-    stated = (settings.get(f"{axis}_POINTS_PER_{u}", 0) / mm for u, mm in _RESOLUTIONS.items())
-    return max(stated)
 
 
 def _number(keyword: str, body: str) -> float:

@@ -83,6 +83,7 @@ SAME = {
     ),
     "button_state on the barrel": with_column("button_state", lambda row, _: int(row % 9 < 4)),
     "button_state at the tip": beside_numbers("button_state", 1, 0),
+    "a button in words": beside_numbers("button", "down", "up"),
     "x from left to right": under("x (left to right),y (top to bottom),t"),
     "an annotation on y": annotated('<annotation type="y-axis">up</annotation>', -1),
     "annotations that the channels repeat": annotated(
@@ -280,6 +281,8 @@ HARMLESS_COLUMNS = {
     "tool": lambda row: "mouse",
     "comment": lambda row: "check this" * (row == 7),
     "battery": lambda row: 81 - (row > 70),
+    "model": lambda row: "Air",
+    "y_up": lambda row: 900 - row,
     "parity": lambda row: row % 2,
     "packet": lambda row: row % 4,
     "speed": lambda row: row % 30 // 10,
