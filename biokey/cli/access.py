@@ -26,7 +26,7 @@ Facts = Sequence[tuple[str, str]]
 
 
 @dataclass
-class Access:
+class KeystoreAccess:
     """One request's way to the keystore. What is left out comes from the BIOKEY_ variables.
 
     Use it in a `with` block. A pad that it opens stays open until the block ends, and then shows
@@ -154,7 +154,7 @@ def backup_notice(store: Keystore) -> None:
 def _access_options(*decorators: options.Decorator) -> options.Decorator:
     def decorate(function: options.Function) -> options.Function:
         @functools.wraps(function)
-        def within_block(access: Access, **values: Any) -> Any:
+        def within_block(access: KeystoreAccess, **values: Any) -> Any:
             place = locate(access.keystore, access.device_secret)
             protection.protect(place.keystore, "the keystore")
             if place.device_file:
@@ -164,7 +164,7 @@ def _access_options(*decorators: options.Decorator) -> options.Decorator:
             with access:
                 return function(access=access, **values)
 
-        return options.bundle("access", Access, *decorators)(within_block)
+        return options.bundle("access", KeystoreAccess, *decorators)(within_block)
 
     return decorate
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from biokey.cli import pipes, streams, terminal
-from biokey.cli.access import Access
+from biokey.cli.access import KeystoreAccess
 from biokey.cli.encrypt import labels_to_try
 from biokey.cli.hints import explained
 from biokey.cli.main import INTERRUPTED, tune_process
@@ -58,7 +58,7 @@ class _KeystoreKeys:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._access = Access(ask=self._ask, announce=self._announce)
+        self._access = KeystoreAccess(ask=self._ask, announce=self._announce)
         self._asked = False
         self._roots: list[Keys] = []  # The present one first.
 

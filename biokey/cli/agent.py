@@ -13,7 +13,7 @@ import click
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from biokey.cli import options, streams, terminal
-from biokey.cli.access import Access, unlock_options
+from biokey.cli.access import KeystoreAccess, unlock_options
 from biokey.cli.pubkey import label_option, obtain_public_key
 from biokey.errors import BiokeyError
 from biokey.extractor.primitives import clean_name
@@ -36,7 +36,7 @@ DEFAULT_SOCKET = "~/.ssh/biokey-agent.sock"
 @click.option("-c", "--confirm", is_flag=True, help="have the agent ask before each use")
 @label_option
 @unlock_options
-def ssh_add_command(access: Access, lifetime: str, confirm: bool, label: str) -> None:
+def ssh_add_command(access: KeystoreAccess, lifetime: str, confirm: bool, label: str) -> None:
     """Load your key into ssh-agent, for an hour.
 
     The key goes straight to the agent at SSH_AUTH_SOCK, and is never written to disk.
@@ -74,7 +74,9 @@ def ssh_add_command(access: Access, lifetime: str, confirm: bool, label: str) ->
     help="offer only this key; can be repeated (default: every recorded Ed25519 key)",
 )
 @unlock_options
-def agent_command(access: Access, path: str | None, lifetime: str, labels: tuple[str, ...]) -> None:
+def agent_command(
+    access: KeystoreAccess, path: str | None, lifetime: str, labels: tuple[str, ...]
+) -> None:
     """Be an SSH agent that opens the pad when a key is used.
 
     It lists your keys while it is locked. The pad says what asked. It runs until Ctrl-C, and
@@ -113,7 +115,7 @@ class _OfferedKeys:
     Unlocking happens in the main thread, so that Ctrl-C closes the pad and restores the terminal.
     """
 
-    def __init__(self, access: Access, chosen: list[str], lifetime: int) -> None:
+    def __init__(self, access: KeystoreAccess, chosen: list[str], lifetime: int) -> None:
         self._access, self.chosen, self._lifetime = access, chosen, lifetime
         self._requests: SimpleQueue[tuple[agent_server.Facts, Future[list[Ed25519PrivateKey]]]]
         self._requests = SimpleQueue()

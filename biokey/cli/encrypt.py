@@ -5,7 +5,7 @@ import sys
 import click
 
 from biokey.cli import options, streams
-from biokey.cli.access import Access, keystore_options, unlock_options
+from biokey.cli.access import KeystoreAccess, keystore_options, unlock_options
 from biokey.cli.pubkey import known_public_key, label_option
 from biokey.errors import InvalidArgument
 from biokey.integrations import age, age_keys
@@ -41,7 +41,7 @@ _file_options = options.stack(
 @click.option("-a", "--armor", is_flag=True, help="write text, not binary")
 @keystore_options
 def encrypt_command(
-    access: Access,
+    access: KeystoreAccess,
     file: str,
     output: str | None,
     force: bool,
@@ -77,7 +77,9 @@ def encrypt_command(
 @options.command()
 @_file_options
 @unlock_options
-def decrypt_command(access: Access, file: str, output: str | None, force: bool, label: str) -> None:
+def decrypt_command(
+    access: KeystoreAccess, file: str, output: str | None, force: bool, label: str
+) -> None:
     """Decrypt a file.
 
     It opens any age file sent to your age or SSH public key, under any recorded label and any

@@ -5,7 +5,7 @@ import os
 import click
 
 from biokey.cli import enrolling, options, phrases
-from biokey.cli.access import Access, enroll_options, recover_options
+from biokey.cli.access import KeystoreAccess, enroll_options, recover_options
 from biokey.cli.enrolling import NewGuard, NewPassphrase, NewSlot
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
@@ -22,7 +22,7 @@ _slot_option = click.option("--slot", default="main", metavar="NAME", help="name
 @enrolling.new_guard_options
 @enroll_options
 def enroll_command(
-    access: Access,
+    access: KeystoreAccess,
     new_slot: NewSlot,
     new_passphrase: NewPassphrase,
     new_guard: NewGuard,
@@ -77,7 +77,7 @@ def enroll_command(
 @enrolling.new_guard_options
 @recover_options
 def recover_command(
-    access: Access,
+    access: KeystoreAccess,
     new_slot: NewSlot,
     new_passphrase: NewPassphrase,
     new_guard: NewGuard,

@@ -10,7 +10,7 @@ import click
 from biokey.capture.flows import enroll_on_pad
 from biokey.capture.pad import Pad
 from biokey.cli import options, streams, strength, terminal
-from biokey.cli.access import Access
+from biokey.cli.access import KeystoreAccess
 from biokey.cli.handwriting import enroll_from_files
 from biokey.cli.terminal import say
 from biokey.errors import InvalidArgument
@@ -45,7 +45,7 @@ class NewSlot:
             "strict": self.strict,
         }
 
-    def source(self, access: Access, reason: str, kept: ProfileLike = None) -> SampleSource:
+    def source(self, access: KeystoreAccess, reason: str, kept: ProfileLike = None) -> SampleSource:
         """The samples, which the keystore asks for once it has checked all else.
 
         `kept` is the profile that the slot will have if none is asked for.
@@ -211,7 +211,7 @@ keep_secret_option = click.option(
 )
 
 
-def report_new_keystore(access: Access, unlocked: Unlocked) -> None:
+def report_new_keystore(access: KeystoreAccess, unlocked: Unlocked) -> None:
     store = access.store = cast(Keystore, unlocked.store)
     report_strength(unlocked)
     say(f"Keystore: {store.path}")
@@ -228,7 +228,7 @@ def report_strength(unlocked: Unlocked) -> None:
     say(strength.paragraph(strength.forgeries(store.slots)))
 
 
-def report_revocation(access: Access, what: str, *, kept: bool = False) -> None:
+def report_revocation(access: KeystoreAccess, what: str, *, kept: bool = False) -> None:
     """Say whether old copies of the keystore still open with `what`."""
     if kept:
         say(f"An old copy of the file still opens with {what}.")

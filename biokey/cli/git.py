@@ -10,7 +10,7 @@ from contextlib import suppress
 import click
 
 from biokey.cli import options, protection, streams, terminal
-from biokey.cli.access import Access, unlock_options
+from biokey.cli.access import KeystoreAccess, unlock_options
 from biokey.cli.agent import ask_passphrase
 from biokey.cli.hints import explained
 from biokey.cli.pubkey import label_option, obtain_public_key
@@ -28,7 +28,7 @@ _PLACES = {"biokey.keystore": "BIOKEY_KEYSTORE", "biokey.deviceSecret": "BIOKEY_
 @click.option("--global", "everywhere", is_flag=True, help="for all your repositories")
 @label_option
 @unlock_options
-def git_setup_command(access: Access, everywhere: bool, label: str) -> None:
+def git_setup_command(access: KeystoreAccess, everywhere: bool, label: str) -> None:
     """Have git sign commits and tags by hand.
 
     Each commit and tag then opens the pad, which shows its subject. Your key is added
@@ -94,7 +94,9 @@ def sign_for_git(arguments: list[str]) -> int:
         for name, variable in _PLACES.items()
     )
     # git holds standard error back until the end, and the pad's address is needed before that.
-    access = Access(keystore, device_secret, ask=ask_passphrase, announce=terminal.say_directly)
+    access = KeystoreAccess(
+        keystore, device_secret, ask=ask_passphrase, announce=terminal.say_directly
+    )
     with access:
         try:
             label = _label_of(given["-f"], access)
@@ -106,7 +108,7 @@ def sign_for_git(arguments: list[str]) -> int:
     return 0
 
 
-def _label_of(key_file: str, access: Access) -> str:
+def _label_of(key_file: str, access: KeystoreAccess) -> str:
     publics: list[bytes] = []
     with suppress(BiokeyError):
         publics = ssh.parse_public_keys(streams.read_text(key_file, MAX_KEY_FILE, "a key"))
@@ -118,7 +120,7 @@ def _label_of(key_file: str, access: Access) -> str:
     raise BiokeyError("user.signingkey is not in the keystore: biokey git-setup sets one that is")
 
 
-def _sign(access: Access, label: str, namespace: str, file: str) -> None:
+def _sign(access: KeystoreAccess, label: str, namespace: str, file: str) -> None:
     sshsig.encode_namespace(namespace)
     payload = streams.read_input(file, MAX_PAYLOAD, "a commit or a tag")
     reason, facts = git.describe(payload)

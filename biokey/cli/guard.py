@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from biokey.cli import options
-from biokey.cli.access import Access, unlock_options
+from biokey.cli.access import KeystoreAccess, unlock_options
 from biokey.cli.streams import echo
 from biokey.cli.terminal import say
 from biokey.cli.unlocking import open_every_slot, remove_others_option, report_removed
@@ -102,7 +102,7 @@ def invite(data: str, address: str, name: str | None, days: int, database: str |
 @click.option("--back", is_flag=True, help="leave the guard")
 @remove_others_option
 @unlock_options
-def move(access: Access, invitation: str | None, back: bool, remove_others: bool) -> None:
+def move(access: KeystoreAccess, invitation: str | None, back: bool, remove_others: bool) -> None:
     """Move the keystore under a guard, or back. No key changes, and old copies are revoked."""
     if (invitation is not None) == back:
         raise click.UsageError("give either an invitation or --back")
@@ -125,7 +125,7 @@ def move(access: Access, invitation: str | None, back: bool, remove_others: bool
 
 @guard_command.command("list")
 @_either_side
-def list_machines(access: Access, data: str | None, guard: str | None) -> None:
+def list_machines(access: KeystoreAccess, data: str | None, guard: str | None) -> None:
     """List the machines that have your keys or, as the guard's operator, every machine."""
     if data:
         with _folder(data) as folder:
@@ -156,7 +156,7 @@ def lift(machine: str, data: str) -> None:
 @guard_command.command("revoke")
 @_machine_argument
 @_either_side
-def revoke(access: Access, machine: str, data: str | None, guard: str | None) -> None:
+def revoke(access: KeystoreAccess, machine: str, data: str | None, guard: str | None) -> None:
     """Make a lost machine's files open nothing, for good.
 
     Run it on another machine that has the same keys or, as the guard's operator, with --data.
@@ -178,7 +178,9 @@ def revoke(access: Access, machine: str, data: str | None, guard: str | None) ->
 
 
 @contextmanager
-def _own_machines(access: Access, where: str | None, reason: str) -> Iterator[dict[Machine, Guard]]:
+def _own_machines(
+    access: KeystoreAccess, where: str | None, reason: str
+) -> Iterator[dict[Machine, Guard]]:
     """The machines of this root and of earlier ones, each with a client that speaks for it."""
     guard = Guard(where) if where else access.store.guard_client()
     if guard is None:
@@ -190,7 +192,7 @@ def _own_machines(access: Access, where: str | None, reason: str) -> Iterator[di
         yield {machine: owner for owner in owners for machine in owner.machines()}
 
 
-def _is_this(access: Access, machine: Machine) -> bool:
+def _is_this(access: KeystoreAccess, machine: Machine) -> bool:
     link = access.store.guard_link
     return link is not None and link.account == machine.account
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from biokey.cli import options, streams, strength
-from biokey.cli.access import Access, unlock_options
+from biokey.cli.access import KeystoreAccess, unlock_options
 from biokey.errors import GuardError
 from biokey.extractor.strength import Strength
 from biokey.keystore.locked import LockedKeystore, SlotInfo
@@ -28,7 +28,7 @@ CLAIMS = (
 @click.option("--json", "as_json", is_flag=True, help="print the same facts as JSON")
 @click.option("--unlock", is_flag=True, help="show your own strength, which takes handwriting")
 @unlock_options
-def inspect_command(access: Access, as_json: bool, unlock: bool) -> None:
+def inspect_command(access: KeystoreAccess, as_json: bool, unlock: bool) -> None:
     """Show the keystore, and what each kind of theft costs."""
     store = access.store
     own: Strength | None = None
@@ -49,7 +49,9 @@ def inspect_command(access: Access, as_json: bool, unlock: bool) -> None:
     streams.echo("\n".join(lines))
 
 
-def _facts(access: Access, own: Strength | None, by_slot: dict[str, Strength]) -> dict[str, Any]:
+def _facts(
+    access: KeystoreAccess, own: Strength | None, by_slot: dict[str, Strength]
+) -> dict[str, Any]:
     store = access.store
     return {
         "keystore": store.path,
@@ -105,7 +107,7 @@ def _slot_facts(slot: SlotInfo, own: Strength | None) -> dict[str, Any]:
     }
 
 
-def _left_by_release_1(access: Access) -> str | None:
+def _left_by_release_1(access: KeystoreAccess) -> str | None:
     """Without a terminal, release 1 wrote the phrase beside the device secret, in the clear."""
     folder = locate(access.keystore, access.device_secret).device_folder
     pattern = os.path.join(glob.escape(folder), "recovery-phrase-????????.txt")

@@ -90,7 +90,7 @@ class BiokeyKeyring(KeyringBackend):
         return super().with_properties(**properties, _unlocked=None)
 
     def _open(self) -> Keystore:
-        store: Keystore = _access().Access(self.keystore, self.device_secret).store
+        store: Keystore = _access().KeystoreAccess(self.keystore, self.device_secret).store
         return store
 
     def _names(self) -> frozenset[str]:
@@ -109,7 +109,7 @@ class BiokeyKeyring(KeyringBackend):
             return
         self.lock()
         ink = [self.ink] if self.ink else []
-        with _access().Access(self.keystore, self.device_secret, ink=ink) as access:
+        with _access().KeystoreAccess(self.keystore, self.device_secret, ink=ink) as access:
             unlocked: Unlocked = access.unlock(reason)
             self._unlocked = unlocked
             yield unlocked

@@ -6,7 +6,7 @@ import sys
 import click
 
 from biokey.cli import enrolling, options, protection, streams, terminal
-from biokey.cli.access import Access, backup_notice, unlock_options
+from biokey.cli.access import KeystoreAccess, backup_notice, unlock_options
 from biokey.cli.enrolling import NewGuard, NewPassphrase, NewSlot
 from biokey.cli.terminal import say
 from biokey.errors import BiokeyError, InvalidArgument
@@ -46,7 +46,7 @@ def request() -> None:
 @click.argument("recipient", help="what 'biokey pair request' printed on the other machine")
 @options.output("the parcel's new file (default: standard output)")
 @unlock_options
-def send(access: Access, recipient: str, output: str | None, force: bool) -> None:
+def send(access: KeystoreAccess, recipient: str, output: str | None, force: bool) -> None:
     """On the machine that has the keys: encrypt them to the recipient.
 
     Whoever made the recipient gets every key and stored secret. Use only one that you can see on
@@ -74,7 +74,11 @@ def send(access: Access, recipient: str, output: str | None, force: bool) -> Non
 @enrolling.new_guard_options
 @unlock_options
 def accept(
-    access: Access, path: str, new_slot: NewSlot, new_passphrase: NewPassphrase, new_guard: NewGuard
+    access: KeystoreAccess,
+    path: str,
+    new_slot: NewSlot,
+    new_passphrase: NewPassphrase,
+    new_guard: NewGuard,
 ) -> None:
     """On the machine that asked: make a keystore from the parcel, or merge it into this one.
 
@@ -118,7 +122,7 @@ def _compare(parcel: Parcel) -> None:
 
 
 def _join(
-    access: Access,
+    access: KeystoreAccess,
     parcel: Parcel,
     new_slot: NewSlot,
     passphrase: str,
@@ -146,7 +150,7 @@ def _join(
         enrolling.report_new_keystore(access, unlocked)
 
 
-def _merge(access: Access, parcel: Parcel, new_slot: NewSlot) -> None:
+def _merge(access: KeystoreAccess, parcel: Parcel, new_slot: NewSlot) -> None:
     if new_slot.files:
         raise InvalidArgument(
             "this machine has the keys already, so nothing is enrolled: give one sample with --ink"

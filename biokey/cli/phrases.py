@@ -11,7 +11,7 @@ import click
 
 from biokey import files
 from biokey.cli import options, protection, streams, terminal
-from biokey.cli.access import Access
+from biokey.cli.access import KeystoreAccess
 from biokey.cli.terminal import say
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.keystore import format, phrase
@@ -43,7 +43,7 @@ def require_destination(file: str | None) -> None:
 
 
 @contextmanager
-def delivery(access: Access, file: str | None) -> Iterator[Callable[[str], None]]:
+def delivery(access: KeystoreAccess, file: str | None) -> Iterator[Callable[[str], None]]:
     """Hand over a new phrase just before its keystore is saved. If that fails, take it back."""
     delivered: list[str] = []
 
@@ -76,7 +76,7 @@ def whereabouts(file: str | None) -> str:
     return "Your recovery phrase was shown in the terminal. Keep the paper safe."
 
 
-def _was_saved(access: Access, words: str) -> bool:
+def _was_saved(access: KeystoreAccess, words: str) -> bool:
     with suppress(BiokeyError, OSError):
         data = KeystoreFile(access.keystore).load()
         return data is not None and format.parse(data).header.shown == phrase.fingerprint(words)

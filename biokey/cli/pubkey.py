@@ -3,7 +3,7 @@
 import click
 
 from biokey.cli import options, streams
-from biokey.cli.access import Access, unlock_options
+from biokey.cli.access import KeystoreAccess, unlock_options
 from biokey.errors import BiokeyError, InvalidArgument
 from biokey.extractor.keys import KEY_KINDS
 from biokey.extractor.primitives import clean_name
@@ -46,7 +46,7 @@ def known_public_key(store: Keystore, kind: str, label: str) -> bytes:
     return public
 
 
-def obtain_public_key(access: Access, kind: str, label: str) -> bytes:
+def obtain_public_key(access: KeystoreAccess, kind: str, label: str) -> bytes:
     """A recorded public key, or else one that handwriting derives."""
     # A keystore that only an unlock can vouch for refuses to be read, unless there is ink for one.
     if (access.store.proven or not access.ink) and (public := access.store.public_key(kind, label)):
@@ -58,7 +58,9 @@ def obtain_public_key(access: Access, kind: str, label: str) -> bytes:
 @options.command()
 @format_options(formats.PUBLIC)
 @unlock_options
-def pubkey_command(access: Access, format: str | None, kind: str | None, label: str) -> None:
+def pubkey_command(
+    access: KeystoreAccess, format: str | None, kind: str | None, label: str
+) -> None:
     """Print a public key.
 
     This needs no handwriting, except once for each new label or type.
@@ -80,7 +82,7 @@ def pubkey_command(access: Access, format: str | None, kind: str | None, label: 
 @format_options(formats.PRIVATE)
 @unlock_options
 def export_command(
-    access: Access, file: str, format: str | None, kind: str | None, label: str
+    access: KeystoreAccess, file: str, format: str | None, kind: str | None, label: str
 ) -> None:
     """Write a private key to a file.
 

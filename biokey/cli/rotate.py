@@ -3,7 +3,7 @@
 import click
 
 from biokey.cli import enrolling, options, phrases, terminal
-from biokey.cli.access import Access, backup_notice, keystore_options, unlock_options
+from biokey.cli.access import KeystoreAccess, backup_notice, keystore_options, unlock_options
 from biokey.cli.enrolling import NewPassphrase
 from biokey.cli.terminal import say
 from biokey.cli.unlocking import open_every_slot, remove_others_option, report_removed
@@ -22,7 +22,10 @@ addresses, and files stay encrypted to the old keys, until you move them."""
 @enrolling.keep_secret_option
 @unlock_options
 def passphrase_command(
-    access: Access, new_passphrase: NewPassphrase, remove_others: bool, keep_device_secret: bool
+    access: KeystoreAccess,
+    new_passphrase: NewPassphrase,
+    remove_others: bool,
+    keep_device_secret: bool,
 ) -> None:
     """Set, change or remove the passphrase.
 
@@ -81,7 +84,7 @@ def rotate_command() -> None:
 )
 @keystore_options
 def rotate_device_secret(
-    access: Access, to: str | None, to_default: bool, delete_old: bool | None
+    access: KeystoreAccess, to: str | None, to_default: bool, delete_old: bool | None
 ) -> None:
     """Replace the device secret: no handwriting, and no key changes."""
     options.exclusive(to=to, to_default=to_default)
@@ -100,7 +103,7 @@ def rotate_device_secret(
 @phrases.new_phrase_option
 @remove_others_option
 @unlock_options
-def rotate_root(access: Access, phrase_file: str | None, remove_others: bool) -> None:
+def rotate_root(access: KeystoreAccess, phrase_file: str | None, remove_others: bool) -> None:
     """After a leaked phrase, move the secrets to a new root: every key changes."""
     store = access.store
     phrases.require_destination(phrase_file)

@@ -6,7 +6,7 @@ from base64 import b64encode
 import click
 
 from biokey.cli import options, streams
-from biokey.cli.access import Access, backup_notice, keystore_options, unlock_options
+from biokey.cli.access import KeystoreAccess, backup_notice, keystore_options, unlock_options
 from biokey.errors import InvalidArgument
 from biokey.extractor.keys import Keys
 from biokey.extractor.primitives import clean_name
@@ -22,7 +22,9 @@ from biokey.keystore.errors import NoSuchSecret
     "--format", type=click.Choice(["hex", "base64", "raw"]), default="hex", help="default: hex"
 )
 @unlock_options
-def derive_command(access: Access, labels: tuple[str, ...], length: int, format: str) -> None:
+def derive_command(
+    access: KeystoreAccess, labels: tuple[str, ...], length: int, format: str
+) -> None:
     """Print a symmetric key.
 
     \b
@@ -63,7 +65,7 @@ _name_argument = click.argument("name", help="the secret's name")
 
 @secret_command.command("list")
 @keystore_options
-def list_secrets(access: Access) -> None:
+def list_secrets(access: KeystoreAccess) -> None:
     """Print the names, without handwriting."""
     streams.echo("".join(f"{name}\n" for name in sorted(access.store.secret_names)), end="")
 
@@ -73,7 +75,7 @@ def list_secrets(access: Access) -> None:
 @click.option("--from", "source", type=options.INPUT, help="read the secret here")
 @click.option("--force", is_flag=True, help="replace a secret of this name")
 @unlock_options
-def set_secret(access: Access, name: str, source: str | None, force: bool) -> None:
+def set_secret(access: KeystoreAccess, name: str, source: str | None, force: bool) -> None:
     """Store a secret, from standard input or a file."""
     name = clean_name(name, "secret's name")
     if access.store.proven and name in access.store.secret_names and not force:
@@ -92,7 +94,7 @@ def set_secret(access: Access, name: str, source: str | None, force: bool) -> No
 @_name_argument
 @options.output()
 @unlock_options
-def get_secret(access: Access, name: str, output: str | None, force: bool) -> None:
+def get_secret(access: KeystoreAccess, name: str, output: str | None, force: bool) -> None:
     """Print a secret."""
     name = _existing(access, name)
     with access.unlock(f"Reveal the secret {name!r}") as unlocked:
@@ -102,7 +104,7 @@ def get_secret(access: Access, name: str, output: str | None, force: bool) -> No
 @secret_command.command("remove")
 @_name_argument
 @unlock_options
-def remove_secret(access: Access, name: str) -> None:
+def remove_secret(access: KeystoreAccess, name: str) -> None:
     """Remove a secret."""
     name = _existing(access, name)
     with access.unlock(f"Remove the secret {name!r}") as unlocked:
@@ -110,7 +112,7 @@ def remove_secret(access: Access, name: str) -> None:
     access.done(f"Removed {name!r}. Old copies of the file still hold it.")
 
 
-def _existing(access: Access, name: str) -> str:
+def _existing(access: KeystoreAccess, name: str) -> str:
     """Refuse an unknown name before anyone writes, if the locked keystore can be believed."""
     name = clean_name(name, "secret's name")
     if access.store.proven and name not in access.store.secret_names:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import click
 
 from biokey.cli import options, streams
-from biokey.cli.access import Access, keystore_options, unlock_options
+from biokey.cli.access import KeystoreAccess, keystore_options, unlock_options
 from biokey.cli.pubkey import known_public_key, label_option
 from biokey.errors import InvalidArgument
 from biokey.integrations import ssh, sshsig
@@ -30,7 +30,7 @@ _message_options = options.stack(
 @options.output("default: FILE.sig; - is standard output")
 @unlock_options
 def sign_command(
-    access: Access, file: str, namespace: str, label: str, output: str | None, force: bool
+    access: KeystoreAccess, file: str, namespace: str, label: str, output: str | None, force: bool
 ) -> None:
     """Sign a file, in the SSH signature format.
 
@@ -68,7 +68,7 @@ def sign_command(
 )
 @keystore_options
 def verify_command(
-    access: Access,
+    access: KeystoreAccess,
     file: str,
     namespace: str,
     label: str,

@@ -5,7 +5,7 @@ import os
 import click
 
 from biokey.cli import enrolling, options, streams
-from biokey.cli.access import Access, keystore_options, unlock_options
+from biokey.cli.access import KeystoreAccess, keystore_options, unlock_options
 from biokey.cli.enrolling import NewSlot
 from biokey.cli.handwriting import named_paths
 from biokey.cli.strength import describe
@@ -33,7 +33,7 @@ def slot_command() -> None:
 
 @slot_command.command("list")
 @keystore_options
-def list_slots(access: Access) -> None:
+def list_slots(access: KeystoreAccess) -> None:
     """Print the slots, without handwriting."""
     access.store.require_proof()
     for slot in access.store.slots:
@@ -44,7 +44,7 @@ def list_slots(access: Access) -> None:
 @_name_argument
 @enrolling.new_slot_options
 @unlock_options
-def add_slot(access: Access, name: str, new_slot: NewSlot) -> None:
+def add_slot(access: KeystoreAccess, name: str, new_slot: NewSlot) -> None:
     """Enroll one more way in: a second tablet, a finger, a new secret word."""
     if os.path.isfile(name) and new_slot.files:
         raise InvalidArgument(f"{name} is a file: give the slot's name before the samples")
@@ -60,7 +60,9 @@ def add_slot(access: Access, name: str, new_slot: NewSlot) -> None:
 @enrolling.new_slot_options
 @enrolling.keep_secret_option
 @unlock_options
-def reenroll_slot(access: Access, name: str, new_slot: NewSlot, keep_device_secret: bool) -> None:
+def reenroll_slot(
+    access: KeystoreAccess, name: str, new_slot: NewSlot, keep_device_secret: bool
+) -> None:
     """Replace a slot's handwriting.
 
     Its settings stay unless you change them, but a biokey1 slot moves to the default profile.
@@ -85,7 +87,7 @@ def reenroll_slot(access: Access, name: str, new_slot: NewSlot, keep_device_secr
 @_name_argument
 @enrolling.keep_secret_option
 @unlock_options
-def remove_slot(access: Access, name: str, keep_device_secret: bool) -> None:
+def remove_slot(access: KeystoreAccess, name: str, keep_device_secret: bool) -> None:
     """Remove a slot, unless it is the last."""
     name = access.store.check_removal(name)
     if not (access.slot or access.ink):  # The pad proves a slot that stays.
@@ -99,7 +101,7 @@ def remove_slot(access: Access, name: str, keep_device_secret: bool) -> None:
 @options.command()
 @click.argument("setting", required=False, type=click.Choice(["on", "off"]), help="to change it")
 @unlock_options
-def learning_command(access: Access, setting: str | None) -> None:
+def learning_command(access: KeystoreAccess, setting: str | None) -> None:
     """Show or set whether unlocks follow your hand.
 
     With learning, each unlock moves the slot a little toward the sample that opened it, so that it
@@ -115,6 +117,6 @@ def learning_command(access: Access, setting: str | None) -> None:
     access.done(f"Learning is {setting}.")
 
 
-def _report(access: Access, unlocked: Unlocked, name: str) -> None:
+def _report(access: KeystoreAccess, unlocked: Unlocked, name: str) -> None:
     access.done(f"Slot {name!r}: {describe(access.store.slot(name))}. No key has changed.")
     enrolling.report_strength(unlocked)

@@ -9,7 +9,7 @@ import click
 from biokey.capture.flows import unlock_on_pad
 from biokey.capture.pad import Pad
 from biokey.cli import terminal
-from biokey.cli.access import Access, Facts
+from biokey.cli.access import Facts, KeystoreAccess
 from biokey.cli.handwriting import named_paths, read_sample
 from biokey.errors import InvalidArgument, NoMatch
 from biokey.ink.model import Ink
@@ -28,7 +28,7 @@ remove_others_option = click.option(
 )
 
 
-def unlock(access: Access, reason: str, facts: Facts = ()) -> Unlocked:
+def unlock(access: KeystoreAccess, reason: str, facts: Facts = ()) -> Unlocked:
     """Open one slot. The pad asks for the writings of the first, unless another is named."""
     slot = _slots(access)[0]
     tries = _Tries(access)
@@ -38,7 +38,7 @@ def unlock(access: Access, reason: str, facts: Facts = ()) -> Unlocked:
     return tries.on_pad(reason, facts, slot, attempt)
 
 
-def open_every_slot(access: Access, reason: str, *, remove_others: bool) -> Unlocked:
+def open_every_slot(access: KeystoreAccess, reason: str, *, remove_others: bool) -> Unlocked:
     """Open each slot that the user can, and get consent to remove the rest."""
     first, *others = _slots(access)
     tries = _Tries(access)
@@ -65,11 +65,11 @@ def report_removed(names: list[str]) -> None:
         terminal.say(f"Removed slots: {', '.join(names)}. 'biokey slot add' enrolls them again.")
 
 
-def _slots(access: Access) -> tuple[SlotInfo, ...]:
+def _slots(access: KeystoreAccess) -> tuple[SlotInfo, ...]:
     return access.store.slots if access.slot is None else (access.store.slot(access.slot),)
 
 
-def _require_consent(access: Access, unopened: list[str]) -> None:
+def _require_consent(access: KeystoreAccess, unopened: list[str]) -> None:
     problem = f"slots that were not opened cannot be rewritten: {', '.join(unopened)}"
     access.tell("Go to your terminal", "A question is waiting there.")
     if not (terminal.interactive() and terminal.confirm(f"The {problem}. Remove them?")):
@@ -81,7 +81,7 @@ def _require_consent(access: Access, unopened: list[str]) -> None:
 class _Tries:
     """A miss does not tell a wrong passphrase from wrong writing, so a typed one can be retyped."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: KeystoreAccess) -> None:
         self._access = access
         # The files come first, so that a mistake in one wastes no typing.
         self._paths = named_paths(access.ink)

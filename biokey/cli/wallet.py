@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from biokey.cli import options, streams, terminal
-from biokey.cli.access import Access, backup_notice, unlock_options
+from biokey.cli.access import KeystoreAccess, backup_notice, unlock_options
 from biokey.errors import InvalidArgument
 from biokey.integrations.wallet import Account, Wallet
 from biokey.integrations.wallet.chains import (
@@ -34,7 +34,7 @@ _PSBT = re.compile(rb"(\xef\xbb\xbf)?\s*(psbt\xff|cHNidP8|70736274(ff|FF))")
 
 
 @dataclass
-class Choice:
+class AccountChoice:
     """Which account the options ask for."""
 
     account: int | None
@@ -47,7 +47,7 @@ class Choice:
 
 _account_options = options.bundle(
     "choice",
-    Choice,
+    AccountChoice,
     click.option("--account", type=int, metavar="N", help="default: 0"),
     click.option(
         "--path",
@@ -94,10 +94,10 @@ def wallet_command() -> None:
 @click.option("--change", is_flag=True, help="Bitcoin: list the addresses that take change")
 @_wallet_options
 def address(
-    access: Access,
+    access: KeystoreAccess,
     name: str | None,
     chain: str | None,
-    choice: Choice,
+    choice: AccountChoice,
     count: int,
     index: int,
     change: bool,
@@ -133,7 +133,9 @@ def address(
 @click.option("--account", default=0, metavar="N", help="default: 0")
 @click.option("--split", is_flag=True, help="print one for receiving, then one for change")
 @_wallet_options
-def descriptor(access: Access, name: str | None, chain: str, account: int, split: bool) -> None:
+def descriptor(
+    access: KeystoreAccess, name: str | None, chain: str, account: int, split: bool
+) -> None:
     """Print a Bitcoin account's watch-only descriptor, with which other wallets make PSBTs."""
     unlock = partial(access.unlock, "Show the wallet's watch-only descriptor")
     watched = StoredWallet(access.store, name).watch_only(chain, account, unlock)
@@ -156,11 +158,11 @@ def descriptor(access: Access, name: str | None, chain: str, account: int, split
 @options.output()
 @_wallet_options
 def sign(
-    access: Access,
+    access: KeystoreAccess,
     name: str | None,
     file: str,
     chain: str,
-    choice: Choice,
+    choice: AccountChoice,
     kind: str | None,
     trust_amounts: bool,
     output: str | None,
@@ -180,7 +182,7 @@ def sign(
 
 
 def _sign_by_account(
-    access: Access, name: str | None, file: str, chain: str, path: str, kind: str | None
+    access: KeystoreAccess, name: str | None, file: str, chain: str, path: str, kind: str | None
 ) -> tuple[str, str]:
     data = streams.read_input(file, MAX_MESSAGE, "a wallet's message")
     if kind is None and _PSBT.match(data):
@@ -201,7 +203,7 @@ def _sign_by_account(
 
 
 def _sign_psbt(
-    access: Access, name: str | None, file: str, chain: str, trust_amounts: bool
+    access: KeystoreAccess, name: str | None, file: str, chain: str, trust_amounts: bool
 ) -> tuple[str, str]:
     module, stored = load(chain, "psbt"), StoredWallet(access.store, name)
     data = streams.read_input(file, module.MAX_BYTES, "a PSBT")
@@ -217,7 +219,7 @@ def _sign_psbt(
 
 
 def _account(
-    access: Access, name: str | None, chain: str, path: str, reason: str, facts: Facts
+    access: KeystoreAccess, name: str | None, chain: str, path: str, reason: str, facts: Facts
 ) -> Account:
     """Unlock one account, having shown which it is after the first of `facts`."""
     stored = StoredWallet(access.store, name)
@@ -229,7 +231,7 @@ def _account(
 @wallet_command.command("phrase")
 @options.output("write it to a new private file")
 @_wallet_options
-def phrase(access: Access, name: str | None, output: str | None, force: bool) -> None:
+def phrase(access: KeystoreAccess, name: str | None, output: str | None, force: bool) -> None:
     """Show the BIP-39 phrase, which any other wallet can load."""
     if output in (None, "-") and not sys.stdout.isatty():
         raise InvalidArgument("the phrase goes only to a terminal, or to a new file named with -o")
@@ -250,10 +252,10 @@ def phrase(access: Access, name: str | None, output: str | None, force: bool) ->
 @options.output()
 @_wallet_options
 def export(
-    access: Access,
+    access: KeystoreAccess,
     name: str | None,
     chain: str,
-    choice: Choice,
+    choice: AccountChoice,
     password_file: str | None,
     output: str | None,
     force: bool,
@@ -278,7 +280,7 @@ def export(
 @_password_option
 @_wallet_options
 def import_wallet(
-    access: Access,
+    access: KeystoreAccess,
     name: str | None,
     file: str | None,
     bip39_passphrase_file: str | None,
@@ -324,6 +326,6 @@ def _read_wallet(file: str | None) -> str:
 def _password(path: str | None) -> str:
     if path:
         return streams.read_passphrase(path)
-    if not sys.stderr.isatty():
+    if not terminal.can_ask():
         raise InvalidArgument("a keystore v3 file has a password: give it with --password-file")
     return terminal.ask_line("Password of the keystore v3 file: ")

@@ -28,7 +28,7 @@ from cryptography.exceptions import InvalidTag
 from biokey.arrays import Ints
 from biokey.errors import InvalidProfile
 from biokey.extractor.body import MAX_WRITINGS
-from biokey.extractor.guarding import Guardian, Link, Reply, SealedRecord
+from biokey.extractor.guardian import Guardian, Link, Reply, SealedRecord
 from biokey.extractor.primitives import (
     KEY_SIZE,
     Confidential,

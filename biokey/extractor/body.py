@@ -10,7 +10,7 @@ from itertools import combinations
 from math import comb
 
 from biokey.errors import InvalidArgument
-from biokey.extractor.guarding import Link
+from biokey.extractor.guardian import Link
 from biokey.extractor.primitives import (
     KEY_SIZE,
     SALT_SIZE,

@@ -15,7 +15,7 @@ from biokey.errors import InvalidArgument
 from biokey.extractor.body import Helper
 from biokey.extractor.enrollment import Samples, draft, locked
 from biokey.extractor.guarded import grids_alone
-from biokey.extractor.guarding import Guardian
+from biokey.extractor.guardian import Guardian
 from biokey.extractor.helper import Context
 from biokey.extractor.learning import trimmed_sketches
 from biokey.extractor.notes import OldCopies, secret_id, tenths

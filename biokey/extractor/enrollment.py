@@ -12,7 +12,7 @@ from biokey.errors import InvalidArgument, InvalidInk, InvalidProfile, WeakEnrol
 from biokey.extractor import blinding, body, renewal
 from biokey.extractor.body import DEFAULT_WRITING, MAX_NAME, MAX_WRITINGS, Helper, Writing
 from biokey.extractor.guarded import Guarded, checked_guard
-from biokey.extractor.guarding import Guardian, Success
+from biokey.extractor.guardian import Guardian, Success
 from biokey.extractor.helper import Context, check_new_device_secret
 from biokey.extractor.learning import sketches
 from biokey.extractor.lock import Answer, lock

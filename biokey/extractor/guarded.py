@@ -13,7 +13,7 @@ from cryptography.exceptions import InvalidTag
 from biokey.errors import InvalidArgument, InvalidHelper
 from biokey.extractor import body
 from biokey.extractor.body import Helper
-from biokey.extractor.guarding import Guardian, Link, Ownership, Success
+from biokey.extractor.guardian import Guardian, Link, Ownership, Success
 from biokey.extractor.helper import Context, store_helper
 from biokey.extractor.primitives import Confidential, Malformed, Random, box, unbox
 

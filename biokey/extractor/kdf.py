@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.kdf import KeyDerivationFunction
 from cryptography.utils import Buffer
 
 from biokey.errors import InvalidArgument, NoMatch
-from biokey.extractor.guarding import Guardian
+from biokey.extractor.guardian import Guardian
 from biokey.extractor.helper import Context
 from biokey.extractor.keys import check_length
 from biokey.extractor.primitives import Confidential

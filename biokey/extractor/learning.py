@@ -16,7 +16,7 @@ import numpy as np
 
 from biokey.arrays import Ints
 from biokey.errors import GuardError, InvalidArgument
-from biokey.extractor.guarding import Guardian
+from biokey.extractor.guardian import Guardian
 from biokey.extractor.helper import Context
 from biokey.extractor.lock import read_notes
 from biokey.extractor.opened import Enrollment, Match, matrix_of

@@ -13,7 +13,7 @@ from biokey.errors import InvalidHelper
 from biokey.extractor import blinding, guarded, lock
 from biokey.extractor.body import Helper, Writing
 from biokey.extractor.guarded import Guarded
-from biokey.extractor.guarding import ID_SIZE, Link, SealedRecord
+from biokey.extractor.guardian import ID_SIZE, Link, SealedRecord
 from biokey.extractor.helper import Context, open_helper, store_helper
 from biokey.extractor.keys import Keys
 from biokey.extractor.notes import TENTHS, Hand, Notes, tenths

@@ -18,7 +18,7 @@ from biokey.errors import (
 from biokey.extractor import blinding, guarded
 from biokey.extractor.body import MAX_NAME, Helper
 from biokey.extractor.guarded import Guarded, checked_guard
-from biokey.extractor.guarding import Guardian, Ownership, Success
+from biokey.extractor.guardian import Guardian, Ownership, Success
 from biokey.extractor.helper import Context, open_helper
 from biokey.extractor.keys import Keys
 from biokey.extractor.lock import read_notes, try_answer, try_unlock

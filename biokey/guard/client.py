@@ -19,7 +19,7 @@ from biokey.errors import (
     InvalidInvitation,
     WrongGuard,
 )
-from biokey.extractor.guarding import (
+from biokey.extractor.guardian import (
     ID_SIZE,
     Home,
     Link,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from biokey.extractor.guarding import ID_SIZE, Standing
+from biokey.extractor.guardian import ID_SIZE, Standing
 from biokey.extractor.primitives import (
     KEY_SIZE,
     Malformed,

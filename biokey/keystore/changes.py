@@ -14,7 +14,7 @@ from typing import Any
 
 from biokey.errors import InvalidArgument
 from biokey.extractor.guarded import grids_alone, revealed
-from biokey.extractor.guarding import Link, Ownership
+from biokey.extractor.guardian import Link, Ownership
 from biokey.extractor.helper import open_helper
 from biokey.extractor.keys import KEY_KINDS, Keys
 from biokey.extractor.primitives import MAX_TEXT, Confidential, derive, framed, sha256

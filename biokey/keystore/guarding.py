@@ -14,7 +14,7 @@ from itertools import groupby
 from biokey.errors import GuardError, GuardRevoked, InvalidArgument
 from biokey.extractor.enrollment import locked
 from biokey.extractor.guarded import Guarded
-from biokey.extractor.guarding import Link, Ownership, Success
+from biokey.extractor.guardian import Link, Ownership, Success
 from biokey.extractor.keys import Keys
 from biokey.extractor.primitives import Confidential
 from biokey.guard.client import Guard, ticket_location

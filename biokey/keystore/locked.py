@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from biokey import keystore
 from biokey.errors import InvalidArgument
-from biokey.extractor.guarding import Link, Standing
+from biokey.extractor.guardian import Link, Standing
 from biokey.extractor.helper import open_helper
 from biokey.extractor.primitives import Confidential, clean_name
 from biokey.extractor.stretch import Stretch

@@ -12,7 +12,7 @@ from biokey.extractor import enrollment, renewal
 from biokey.extractor.body import Helper
 from biokey.extractor.changes import relock, with_earlier_settings
 from biokey.extractor.enrollment import Samples
-from biokey.extractor.guarding import Guardian
+from biokey.extractor.guardian import Guardian
 from biokey.extractor.helper import change_device_secret, open_helper
 from biokey.extractor.learning import learn_from, with_claim_corrected
 from biokey.extractor.opened import Match

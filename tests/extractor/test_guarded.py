@@ -8,7 +8,7 @@ import pytest
 import biokey
 from biokey.analysis.audit.guard import RecordingGuard
 from biokey.extractor import blinding, body, guarded
-from biokey.extractor.guarding import Link, Ownership, Standing, Success
+from biokey.extractor.guardian import Link, Ownership, Standing, Success
 from biokey.extractor.primitives import Malformed, framed, record
 from biokey.extractor.reproduction import Attempt, guarded_matches
 from biokey.hashing.intervals import IntervalMatrix

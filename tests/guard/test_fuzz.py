@@ -10,7 +10,7 @@ import pytest
 
 import biokey
 from biokey import Guard
-from biokey.extractor.guarding import SealedRecord
+from biokey.extractor.guardian import SealedRecord
 from biokey.extractor.primitives import Malformed, box, derive, framed, record, unframed
 from biokey.guard.protocol import MEDIA_TYPE, Operation, Outcome, Request, owner_key
 from tests.extractor.common import enroll, ink, samples

@@ -9,7 +9,7 @@ import biokey
 from biokey.analysis.corpus import load_corpus
 from biokey.extractor import blinding
 from biokey.extractor.enrollment import locked
-from biokey.extractor.guarding import Home
+from biokey.extractor.guardian import Home
 from biokey.hashing import joint
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.soft_code import SoftCode

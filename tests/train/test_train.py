@@ -7,7 +7,7 @@ import pytest
 
 import biokey
 from biokey.analysis.train import examples, network, train
-from biokey.analysis.train.examples import Class
+from biokey.analysis.train.examples import WritingClass
 from biokey.analysis.variations import with_usual_pressure
 from biokey.cli.main import main
 from biokey.errors import InvalidCorpus
@@ -74,7 +74,9 @@ def test_the_hidden_layer_learns_what_the_first_discriminants_miss(monkeypatch):
     def made(number):
         rows = np.r_[rng.normal(0, 3, 8), np.zeros(4)] + rng.normal(size=(20, 12))
         rows[10:, 8:] += 6
-        return Class((0, str(number)), "word", 0, *np.split(rows.astype(np.float32), 2), False)
+        return WritingClass(
+            (0, str(number)), "word", 0, *np.split(rows.astype(np.float32), 2), False
+        )
 
     classes = [made(number) for number in range(40)]
     crowd = np.concatenate([c.genuine for c in classes])

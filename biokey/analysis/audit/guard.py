@@ -32,7 +32,7 @@ from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidArgument, InvalidCorpus, InvalidInk, NoMatch, WeakEnrollment
 from biokey.extractor import blinding
 from biokey.extractor.changes import relock
-from biokey.extractor.guarding import (
+from biokey.extractor.guardian import (
     ID_SIZE,
     Home,
     Link,

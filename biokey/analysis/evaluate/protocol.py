@@ -141,7 +141,7 @@ class Experiment:
         if not isinstance(source, CrossValidation):
             yield Fold(source, self.tested, frozenset())
             return
-        from biokey.analysis.train import train  # It needs an extra.
+        from biokey.analysis.train import train  # Loaded here, since it needs an extra.
 
         if not 2 <= source.folds <= len(self.corpus.writers):
             raise InvalidArgument(f"folds are 2 to {len(self.corpus.writers)}, the writers' number")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biokey.analysis.train.examples import SITTING, Class, Rows, importance
+from biokey.analysis.train.examples import SITTING, Rows, WritingClass, importance
 from biokey.arrays import Floats
 
 RIDGE = 0.3  # Added to the within-writer scatter's diagonal, in units of its mean.
@@ -31,7 +31,7 @@ class Discriminants(NamedTuple):
 
 
 def discriminants(
-    classes: Sequence[Class], count: int, splices: Rows | None = None
+    classes: Sequence[WritingClass], count: int, splices: Rows | None = None
 ) -> Discriminants:
     means = np.array([c.genuine.mean(axis=0) for c in classes])
     weights = importance(classes, UNFORGED_SHARE, REAL_WEIGHT)

@@ -31,7 +31,7 @@ THINNED, RESAMPLED = 0.12, 0.1  # The shares of flipped samples that imitate a c
 CURVED = 0.25  # The deviation of the logarithm of the power to which their pressure is raised.
 
 
-class Class(NamedTuple):
+class WritingClass(NamedTuple):
     """Descriptions of one writing under one flip. Ink without pressure has zeros in its place."""
 
     writer: tuple[int, str]  # The corpus's index, and the writer's name in it.
@@ -41,11 +41,11 @@ class Class(NamedTuple):
     forged: Rows
     pressure: bool  # Whether every genuine sample has it.
 
-    def mapped(self, change: Callable[[Rows], Rows]) -> Class:
+    def mapped(self, change: Callable[[Rows], Rows]) -> WritingClass:
         return self._replace(genuine=change(self.genuine), forged=change(self.forged))
 
 
-def classes(corpora: Sequence[Corpus], seed: int, runner: Runner) -> list[Class]:
+def classes(corpora: Sequence[Corpus], seed: int, runner: Runner) -> list[WritingClass]:
     """Writings with forgeries are few and teach the most, so they are flipped the most ways."""
     writings = [(i, w) for i, corpus in enumerate(corpora) for w in corpus.writings]
     forged = sum(bool(writing.forgeries) for _, writing in writings)
@@ -70,12 +70,12 @@ def splices(corpora: Sequence[Corpus], seed: int, runner: Runner) -> Rows:
     return np.concatenate(list(runner.map("splicing", _describe_splices, tasks)))
 
 
-def _describe_writing(task: tuple[int, Writing, int, tuple[int, ...]]) -> list[Class]:
+def _describe_writing(task: tuple[int, Writing, int, tuple[int, ...]]) -> list[WritingClass]:
     index, writing, flips, seed = task
     rng = np.random.default_rng(seed)
     genuine, forged = writing.genuine[:MOST_SAMPLES], writing.forgeries[:MOST_SAMPLES]
     writer, pressure = (index, writing.writer), all(map(has_pressure, genuine))
-    found = [Class(writer, writing.kind, 0, _rows(genuine), _rows(forged), pressure)]
+    found = [WritingClass(writer, writing.kind, 0, _rows(genuine), _rows(forged), pressure)]
     for flip in range(1, flips):
         inks = genuine, forged[flip % 2 :: 2] or forged
         made, faked = (_rows([_remade(ink, flip, rng) for ink in part]) for part in inks)
@@ -122,7 +122,7 @@ def _rows(inks: Sequence[Ink]) -> Rows:
 
 
 def importance(
-    found: Sequence[Class], unforged_share: float, real_weight: float
+    found: Sequence[WritingClass], unforged_share: float, real_weight: float
 ) -> NDArray[np.float64]:
     """A weight for each class, summing to 1: more for real ink, and for ink with forgeries."""
     weights = np.array([1.0 if c.flip else real_weight for c in found])
@@ -133,7 +133,7 @@ def importance(
     return normalized
 
 
-def spread(found: Sequence[Class], project: Callable[[Rows], NDArray[Any]]) -> float:
+def spread(found: Sequence[WritingClass], project: Callable[[Rows], NDArray[Any]]) -> float:
     """A usual writer's standard deviation after `project`: in signatures, if there are any."""
     real = [c for c in found if not c.flip]
     chosen = [c for c in real if len(c.forged)] or real

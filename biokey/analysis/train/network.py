@@ -10,13 +10,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import autograd.numpy as anp  # type: ignore[import-untyped]
 import numpy as np
-from autograd import grad
 
-from biokey.analysis.train.examples import Class, Rows
+from biokey.analysis.train.examples import Rows, WritingClass
 from biokey.analysis.train.rehearsal import ENROLLED, OWN, Batch, Rehearsals
+from biokey.errors import import_extra
 from biokey.hashing.biokey2.features import LEVELING
+
+anp: Any = import_extra("autograd.numpy", "training a profile", "train")
+grad: Any = import_extra("autograd", "training a profile", "train").grad
 
 UNITS = 384
 STEPS = 200
@@ -54,7 +56,7 @@ class Weights(NamedTuple):
 
 
 def fit_network(
-    classes: Sequence[Class], crowd: Rows, size: int, power: float, rng: np.random.Generator
+    classes: Sequence[WritingClass], crowd: Rows, size: int, power: float, rng: np.random.Generator
 ) -> Weights:
     """The layers that correct the first `size` discriminants, which `classes` and `crowd` hold.
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from biokey.analysis.train.discriminant import Discriminants, discriminants
-from biokey.analysis.train.examples import Class, Rows, spread
+from biokey.analysis.train.examples import Rows, WritingClass, spread
 from biokey.analysis.train.network import Weights, fit_network
 from biokey.hashing.biokey2.description import MOVEMENT_SIZE
 from biokey.hashing.biokey2.features import MovementFeatures, PressureFeatures
@@ -24,7 +24,7 @@ PRESSURE_WEIGHT = 1.3
 
 
 def fit_projections(
-    classes: Sequence[Class], splices: Rows, power: float, seed: int, pressure: bool
+    classes: Sequence[WritingClass], splices: Rows, power: float, seed: int, pressure: bool
 ) -> list[Projection]:
     """The projection of the movement alone, then with `pressure` the one that uses it too."""
     rng = np.random.default_rng(seed)

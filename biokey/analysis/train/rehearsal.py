@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biokey.analysis.train.examples import SITTING, Class, Rows, importance
+from biokey.analysis.train.examples import SITTING, Rows, WritingClass, importance
 
 WRITINGS, ENROLLED, OWN, FORGED, CROWD = 32, 6, 6, 8, 320  # The shape of a batch.
 NOISE = 0.7  # Added to the inputs, in within-writer deviations.
@@ -25,7 +25,9 @@ class Batch(NamedTuple):
 
 
 class Rehearsals:
-    def __init__(self, classes: Sequence[Class], crowd: Rows, rng: np.random.Generator) -> None:
+    def __init__(
+        self, classes: Sequence[WritingClass], crowd: Rows, rng: np.random.Generator
+    ) -> None:
         self.classes, self.crowd, self.rng = classes, crowd, rng
         self.chances = importance(classes, UNFORGED_SHARE, REAL_WEIGHT)
         self.alike = defaultdict(list)
@@ -42,7 +44,7 @@ class Rehearsals:
             inputs, strangers / max(OWN * strangers.sum(), 1), rng.choice(self.crowd, CROWD)
         )
 
-    def _rehearse(self, c: Class) -> Rows:
+    def _rehearse(self, c: WritingClass) -> Rows:
         """Enroll from the first or the last sitting, and probe with the other samples."""
         rng, count = self.rng, len(c.genuine)
         sitting = rng.permutation(min(SITTING, count))[: min(ENROLLED, count - 1)]
@@ -53,7 +55,7 @@ class Rehearsals:
         practice = PRACTICE * rng.random((FORGED, 1), np.float32)
         return np.concatenate([enrolled, own, fakes + practice * (enrolled.mean(axis=0) - fakes)])
 
-    def _stranger(self, c: Class) -> Class:
+    def _stranger(self, c: WritingClass) -> WritingClass:
         """Another writer, of the same kind of writing if there is one, to stand in for a forger."""
         others = [o for o in self.alike[c.writer[0], c.kind, c.flip] if o.writer != c.writer]
         others = others or [o for o in self.classes if o.writer != c.writer]

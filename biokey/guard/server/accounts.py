@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from biokey.extractor.guarding import Standing
+from biokey.extractor.guardian import Standing
 from biokey.guard.limits import Limits
 from biokey.guard.protocol import NO_ID, Machine
 

@@ -19,7 +19,7 @@ from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from biokey.errors import GuardError, InvalidArgument
-from biokey.extractor.guarding import ID_SIZE
+from biokey.extractor.guardian import ID_SIZE
 from biokey.extractor.primitives import sha256
 from biokey.guard.limits import MAX_TRIES
 from biokey.guard.location import INVITATION_DAYS, TOKEN_SIZE

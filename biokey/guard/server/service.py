@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from biokey.extractor.blinding import read_question
-from biokey.extractor.guarding import ID_SIZE
+from biokey.extractor.guardian import ID_SIZE
 from biokey.extractor.primitives import BOX_OVERHEAD, KEY_SIZE, Malformed, stored_name
 from biokey.guard.limits import Limits
 from biokey.guard.protocol import (
