@@ -28,7 +28,6 @@ from tests.audit.conftest import synthetic_corpus
 def _small_effort(monkeypatch):
     monkeypatch.setattr(dossier, "MADE", 24)
     monkeypatch.setattr(replay, "STEPS", 5)
-    monkeypatch.setattr(dossier, "UNLOCKS", 6)
     monkeypatch.setattr(dictionary, "HANDS", 1)
 
 

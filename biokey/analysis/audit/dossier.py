@@ -18,7 +18,6 @@ from biokey.hashing.profile import IntervalRule, Profile
 
 MADE = 1200  # Inks of each of the three made sorts, over the whole corpus.
 PICTURES = 8  # Of each writing.
-UNLOCKS = 40  # In each history of learning. Past the real samples, they are slight variations.
 PARTNERS = 6  # Writings that each is spliced with.
 
 
@@ -79,22 +78,17 @@ def _dossier(
         variations,
         flippings,
         splicings,
-        _trail(profile, protocol, writing, genuine, rng),
+        _trail(profile, protocol, writing, genuine),
         [other.writer for other in others],
     )
 
 
-def _trail(
-    profile: Profile, protocol: Protocol, writing: Writing, genuine: Ints, rng: np.random.Generator
-) -> Ints:
+def _trail(profile: Profile, protocol: Protocol, writing: Writing, genuine: Ints) -> Ints:
     """Every later sample is taken to match, which only gives the attacker more."""
     if not protocol.usable(writing):
         return genuine[:0]
     enrolled, tried = protocol.split(writing)
-    again = np.resize(tried, UNLOCKS)[len(tried) :]
-    made = extract(profile, [varied(writing.genuine[n], rng, 0.4) for n in again])
-    later = np.vstack([genuine[tried][:UNLOCKS], made])
-    return trail_of(profile.intervals, genuine[enrolled], later, strict=protocol.strict)
+    return trail_of(profile.intervals, genuine[enrolled], genuine[tried], strict=protocol.strict)
 
 
 def trail_of(rule: IntervalRule, enrolled: Ints, later: Ints, *, strict: bool = False) -> Ints:
