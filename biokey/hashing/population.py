@@ -85,6 +85,12 @@ class Population:
         """A point's distance from the nearest Gaussian, where 1 is usual for that Gaussian."""
         return float(np.sqrt((self._whitened(point) ** 2).mean(axis=1).min()))
 
+    def leaning(self, point: Floats, toward: Floats) -> float:
+        """How far a point lies toward another: 0 at everyone's mean, and 1 at that other."""
+        middle = self._whitened(self.shares @ self.means.astype(np.float64))
+        own, other = self._whitened(point) - middle, self._whitened(toward) - middle
+        return float((own * other).sum() / (other * other).sum())
+
     def discount(self, bits: float) -> float:
         """The claim that a bound supports."""
         return self.trust * bits - self.margin

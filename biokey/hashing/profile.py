@@ -15,9 +15,9 @@ from typing import ClassVar, Protocol
 import numpy as np
 from cryptography.hazmat.primitives.hashes import SHA256, Hash
 
-from biokey.arrays import Ints
+from biokey.arrays import Floats, Ints
 from biokey.errors import InvalidProfile, WeakEnrollment
-from biokey.hashing.assessment import Assessor
+from biokey.hashing.assessment import Assessor, copybook
 from biokey.hashing.encoding import encode
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.population import Population
@@ -186,7 +186,25 @@ class Profile:
         if not (self._assessor and self.population):
             return 0.0
         parity_bits = 8 * self.code.parity_size(len(vector))
-        return self._assessor.claim(self.population, matrix, vector, parity_bits, inks)
+        bits = self._assessor.claim(self.population, matrix, vector, parity_bits, inks)
+        if not bits:
+            return 0.0
+        # Pressure makes any ink look more like a real hand's, so that is judged without it.
+        center = (
+            self.whole.features_of(inks).mean(axis=0) if self.channels else matrix.centers(vector)
+        )
+        return bits if self.whole._speaks_for(center) else 0.0
+
+    def _speaks_for(self, center: Floats) -> bool:
+        assessor, population = self._assessor, self.population
+        return bool(
+            assessor and population and assessor.in_range(population, center, self._copybook)
+        )
+
+    @cached_property
+    def _copybook(self) -> Floats:
+        mean: Floats = self.features_of(copybook()).mean(axis=0)
+        return mean
 
     @property
     def _assessor(self) -> Assessor | None:

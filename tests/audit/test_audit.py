@@ -21,6 +21,7 @@ from biokey.cli.main import main
 from biokey.hashing.assessment import LEARNING_LOSS
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.learned import CenteredIntervals
+from biokey.ink.lettering import written
 from tests.audit.conftest import synthetic_corpus
 
 
@@ -126,7 +127,7 @@ def test_the_2004_scheme_falls_to_the_first_guess(shared):
 
 def test_the_dictionary_opens_a_star_and_not_a_signature(corpus):
     rng = np.random.default_rng(0)
-    stars = [varied(dictionary.written("pentagram", 0), rng, 0.4) for _ in range(9)]
+    stars = [varied(written("pentagram", 0), rng, 0.4) for _ in range(9)]
     star = replace(corpus.writings[0], writer="star", genuine=stars, forgeries=[])
     protocol = Protocol(writers=2, min_bits=0)
     results = audit(Corpus("stars", [star, *corpus.writings]), None, protocol, search_bits=4)

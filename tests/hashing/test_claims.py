@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from biokey import Ink, WeakEnrollment, load_profile
-from biokey.analysis.audit.dictionary import written
-from biokey.analysis.audit.glyphs import CHARACTERS, SYMBOLS
 from biokey.analysis.corpus import load_corpus
 from biokey.analysis.variations import varied
 from biokey.hashing import registry
 from biokey.hashing.assessment import FREE_PIECES
 from biokey.hashing.complexity import complexity_of
 from biokey.hashing.screening import is_common
+from biokey.ink.glyphs import CHARACTERS, SYMBOLS
+from biokey.ink.lettering import written
 from tests.extractor.common import enroll, samples
 
 TRAINED = [name for name in registry.BUILT_IN if name.startswith("biokey")]
@@ -108,6 +108,15 @@ def test_ink_outside_the_population_models_range_claims_nothing(name):
     matrix, vector = profile.intervals.fit(rows)
     assert profile.claim(matrix, vector, samples(1)) > 0
     assert profile.claim(replace(matrix, offsets=matrix.offsets + 400), vector, samples(1)) == 0
+
+
+@pytest.mark.parametrize("profile", TRAINED)
+@pytest.mark.parametrize("word", ["hello", "password", "admin", "secret", "123456"])
+def test_a_word_in_textbook_letters_claims_nothing(word, profile):
+    for hand in (40, 41, 42):
+        inks = six(word, hand)
+        assert claim_of(inks, profile) == 0
+        assert claim_of([redrawn(ink, 0, 6, tremor=0.01) for ink in inks], profile) == 0
 
 
 def test_complexity_ignores_speed_place_and_size():
