@@ -16,8 +16,8 @@ from biokey.ink.lettering import written
 from biokey.ink.model import Ink
 
 # A drawing of up to this many new pieces claims nothing: an icon, a PIN, a word of three letters.
-FREE_PIECES = 11
-# The next few are worth 4 bits each. Later ones are worth 1, since a long word is no less a word.
+FREE_PIECES = 13
+# Three more bring it to 20 bits. Later ones are worth 1 each, since a long word is no less a word.
 SHAPE_PIECES, SHAPE_BITS = (FREE_PIECES, 16, 124), (0, 20, 128)
 # The population model fits writing well up to the first remoteness, and poorly past the second.
 NEAR_AND_FAR = 0.9, 1.0

@@ -87,7 +87,7 @@ class Population:
 
     def leaning(self, point: Floats, toward: Floats) -> float:
         """How far a point lies toward another: 0 at everyone's mean, and 1 at that other."""
-        middle = self._whitened(self.shares @ self.means.astype(np.float64))
+        middle = self._whitened((self.shares @ self.means).astype(np.float64))
         own, other = self._whitened(point) - middle, self._whitened(toward) - middle
         return float((own * other).sum() / (other * other).sum())
 
