@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from biokey.errors import InvalidProfile
+from biokey.untrusted import load_json
 
 MAGIC = b"biokey-profile 1\n"
 MAX_SIZE = 8 * 1024 * 1024
@@ -71,7 +72,7 @@ def decode(data: bytes, kinds: Mapping[str, type]) -> object:
         return array.reshape(value["shape"])
 
     try:
-        root = json.loads(data[len(MAGIC) : end], object_hook=build)
+        root = load_json(data[len(MAGIC) : end].decode(), object_hook=build)
         # One profile has one spelling, and so one digest.
         if encode(root) != data:
             raise ValueError

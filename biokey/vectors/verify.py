@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from biokey.extractor.helper import MAGIC
 from biokey.extractor.primitives import Malformed, sha256
 from biokey.files import read_limited
 from biokey.keystore.errors import UnexpectedKeystore
+from biokey.untrusted import load_json
 from biokey.vectors import guard_stages, keystore_stages, stages
 from biokey.vectors.given import Given, Steps
 
@@ -130,7 +130,7 @@ def _for_today(group: Mapping[str, Any], case: Mapping[str, Any]) -> tuple[Mappi
 def load(path: Path) -> dict[str, Any]:
     data = read_limited(path, MAX_FILE, "a file of vectors")
     try:
-        file: dict[str, Any] = json.loads(data)
+        file: dict[str, Any] = load_json(data.decode("utf-8-sig"))
         if file["algorithm"] != "biokey" or file["version"] not in (1, VERSION):
             raise InvalidArgument(f"{path} does not hold version 1 or 2 of biokey's vectors")
         count = len([case["tcId"] for group in file["testGroups"] for case in group["tests"]])
