@@ -6,7 +6,7 @@ import subprocess
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
 import click
@@ -130,7 +130,10 @@ class _OfferedKeys:
 
     def unlock_on_request(self) -> None:
         while True:
-            self._answer(*self._requests.get())  # No variable here may keep the keys alive.
+            # An endless wait would sleep through a signal that came just before it, or to another
+            # thread. No variable here may keep the keys alive.
+            with suppress(Empty):
+                self._answer(*self._requests.get(timeout=agent_server.TICK))
 
     def _answer(self, facts: agent_server.Facts, answer: Future[list[Ed25519PrivateKey]]) -> None:
         then = "The agent locks again at once."

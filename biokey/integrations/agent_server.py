@@ -27,7 +27,7 @@ MAX_SILENCE = 600  # Seconds after which a silent connection is closed.
 
 Facts = list[tuple[str, str]]  # What the user is shown: each a heading and its text.
 
-_TICK = 0.5  # Seconds between looks at the clock, so that keys are dropped even if no client comes.
+TICK = 0.5  # Seconds between looks at the clock, so that keys are dropped even if no client comes.
 _USERAUTH_REQUEST = b"\x32"  # SSH's message 50 (RFC 4252), which follows the session's id.
 _HOST_BOUND = b"publickey-hostbound-v00@openssh.com"  # A login that names the server's key.
 _SESSION_BIND = b"session-bind@openssh.com"  # ssh's note of where a connection comes from.
@@ -176,7 +176,7 @@ def _clear_stale_socket(path: str) -> None:
 def serve(listener: socket.socket, agent: Agent, stop: threading.Event | None = None) -> None:
     """Answer clients, each in a thread of its own, until `stop` is set or a signal comes."""
     threads: list[threading.Thread] = []
-    listener.settimeout(_TICK)
+    listener.settimeout(TICK)
     while not (stop and stop.is_set()):
         agent.lock_if_due()
         with suppress(TimeoutError, ConnectionAbortedError):

@@ -23,6 +23,7 @@ from biokey.capture.assets import pad_script
 from biokey.extractor.learning import learn_from
 from biokey.extractor.reproduction import match
 from biokey.integrations import formats
+from biokey.untrusted import load_json
 
 MAX_MISSES = 5  # In a row. After that only the operator can let the user try again.
 SAMPLES = 6  # For an enrollment.
@@ -91,10 +92,12 @@ class Accounts:
 
 def read_request(count: int) -> tuple[str, list[biokey.Ink]]:
     """The name and the samples of a request: {"name": "ada", "samples": [ink, ...]}."""
+    if not request.is_json:  # Another site's form cannot send this type.
+        abort(415, "Send application/json.")
     try:
-        body = request.get_json()
-    except RecursionError:
-        abort(400, "The request is nested too deeply.")
+        body = load_json(request.get_data(as_text=True))  # It bounds the depth, unlike Flask's own.
+    except (RecursionError, ValueError):
+        abort(400, "The request is not JSON, or is nested too deeply.")
     if not isinstance(body, dict):
         abort(400, "Send a JSON object.")
     name, samples = body.get("name"), body.get("samples")

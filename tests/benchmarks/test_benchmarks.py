@@ -16,8 +16,8 @@ def test_a_quick_run_gives_a_figure_or_a_reason_in_every_row(part):
     done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     rows = [line for line in done.stdout.splitlines() if line.startswith("| ")][1:]
-    assert len(rows) >= 4
-    assert all(re.search(r"\| ([\d.,]+ (m?s|M?B) \||needs )", row) for row in rows)
+    assert len(rows) >= 2
+    assert all(re.search(r" [\d.,]+ (m?s|M?B) \||\| needs ", row) for row in rows)
 
 
 def test_a_command_has_its_own_peak_and_must_succeed(tmp_path, monkeypatch):

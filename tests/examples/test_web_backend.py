@@ -134,6 +134,7 @@ def test_bad_requests_open_no_file_and_cost_no_try(service, tmp_path):
     for body, status in [("[]", 400), ("{", 400), ("[" * 10**5, 400), (" " * 3 * 10**6, 413)]:
         answer = client.post("/unlock", data=body, content_type="application/json")
         assert (answer.status_code, list(answer.json)) == (status, ["error"])
+    assert client.post("/unlock", data="{}", content_type="text/plain").status_code == 415
     assert service.post("/enroll", "bob", *[sample(BOB, 0)] * 6).status_code == 400
     assert service.sql("SELECT name, misses FROM users") == [("ada", 0)]
 

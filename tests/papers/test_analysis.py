@@ -17,6 +17,7 @@ from biokey.extractor.helper import open_helper
 from biokey.extractor.opened import matrix_of
 from biokey.hashing.intervals import IntervalMatrix
 from biokey.hashing.papers.profiles import scheidat2008, vielhauer2004
+from tests.extractor.common import SECRET
 
 PROFILE = vielhauer2004(tolerances=100)
 
@@ -109,9 +110,9 @@ def test_the_default_profile_reports_the_figures_that_bound_its_claim(corpus):
     profile, writing = biokey.load_profile(), corpus.writings[0]
     results = analyze(corpus, profile, splits=3, kinds=[writing.kind]).as_json(per_writer=True)
     made = biokey.enroll(
-        writing.genuine[:6], device_secret=bytes(32), min_bits=0, stretch=biokey.Stretch.TESTING
+        writing.genuine[:6], device_secret=SECRET, min_bits=0, stretch=biokey.Stretch.TESTING
     )
-    matrix = matrix_of(open_helper(made.helper, bytes(32)).writings[0])
+    matrix = matrix_of(open_helper(made.helper, SECRET).writings[0])
     own = [each["min_entropy"] for each in results["per_writer"]]
     assert own[0] == pytest.approx(profile.population.min_entropy(matrix))
     assert made.strength.handwriting_bits <= sum(own[0])

@@ -11,8 +11,9 @@ from biokey.hashing.papers.code import ComponentCode
 from biokey.hashing.papers.features import PaperFeatures
 from biokey.hashing.papers.min_max import MinMaxIntervals
 from biokey.hashing.papers.profiles import TABLE_7, variant, vielhauer2004
+from tests.extractor.common import SECRET
 
-OPTIONS = {"device_secret": bytes(32), "stretch": biokey.Stretch.TESTING}
+OPTIONS = {"device_secret": SECRET, "stretch": biokey.Stretch.TESTING}
 IDENTITY = IntervalMatrix(np.ones(50, np.int64), np.zeros(50, np.int64))
 
 
@@ -63,16 +64,16 @@ def test_keys_come_back_only_with_min_bits_0(corpus):
         biokey.enroll(samples[:6], profile="vielhauer2004", **OPTIONS)
     made = biokey.enroll(samples[:6], profile="vielhauer2004", min_bits=0, **OPTIONS)
     assert made.strength.handwriting_bits == 0
-    keys = biokey.reproduce(made.helper, samples[6], device_secret=bytes(32))
+    keys = biokey.reproduce(made.helper, samples[6], device_secret=SECRET)
     assert keys.symmetric("a", 32) == made.keys.symmetric("a", 32)
     with pytest.raises(biokey.NoMatch):
-        biokey.reproduce(made.helper, stranger, device_secret=bytes(32))
+        biokey.reproduce(made.helper, stranger, device_secret=SECRET)
 
 
 def test_scheidat2008_derives_keys_from_real_pen_data(shared):
     samples = load_corpus(shared / "corpora/svc2004-sample").writings[0].genuine
     made = biokey.enroll(samples[:6], profile="scheidat2008", min_bits=0, **OPTIONS)
-    keys = biokey.reproduce(made.helper, samples[6], device_secret=bytes(32))
+    keys = biokey.reproduce(made.helper, samples[6], device_secret=SECRET)
     assert keys.symmetric("a", 32) == made.keys.symmetric("a", 32)
 
 
@@ -83,7 +84,7 @@ def test_a_variant_survives_its_file(corpus, tmp_path):
     path.write_bytes(profile_file.dumps(profile))
     samples = corpus.writings[0].genuine
     made = biokey.enroll(samples[:6], profile=profile, min_bits=0, **OPTIONS)
-    keys = biokey.reproduce(made.helper, samples[0], profile=path, device_secret=bytes(32))
+    keys = biokey.reproduce(made.helper, samples[0], profile=path, device_secret=SECRET)
     assert keys.symmetric("a", 32) == made.keys.symmetric("a", 32)
 
 
