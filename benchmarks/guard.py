@@ -89,11 +89,10 @@ def guard_under_load(run: Run) -> Iterator[Row]:
     samples = SyntheticWriter(0).samples(ENROLLED)
     plain = enroll(samples, device_secret=SECRET, stretch=Stretch.TESTING).match
     with serving() as server:
-        matches = [locked(plain, guard=server.guard()).match for _ in range(in_use)]
-        for each in matches:
-            assert each.guarded
-            assert isinstance(each.guarded.guard, Guard)
-            each.guarded.guard.close()
+        matches = []
+        for _ in range(in_use):
+            with server.guard() as guard:
+                matches.append(locked(plain, guard=guard).match)
         _fill(os.path.join(server.folder.path, SQLITE), total - in_use)
         shares = [matches[n::CLIENTS] for n in range(CLIENTS)]
         start = time.monotonic()
