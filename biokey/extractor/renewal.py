@@ -32,7 +32,7 @@ Previous: TypeAlias = Iterable[bytes | tuple[bytes, Profile]]
 SAME_WRITING = 4.0
 # Samples this near the old centers, in interval lengths, will unlock about as well as on new ones.
 GRID_FITS = 0.2
-# The most that the audit's attacker gained from two grids of one width.
+# From two grids of one width, the audit's attacker gains under 2 bits for nine writers in ten.
 SHIFT_LOSS = 5.0
 
 

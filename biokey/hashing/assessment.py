@@ -26,8 +26,8 @@ SLOWEST_PIECE_MS = 400
 COPYBOOK_LEANING = 0.5  # Past this, a writing is more like textbook letters than like real hands.
 _COPYBOOK_WORDS = """quick brown 3057 jumps over lazy HOUSE water stone field 28641 night green
     Table dream north cards"""
-# Every past copy of helper data that learned gives the audit's attacker about this much, for the
-# writer at the 90th percentile. Each claim pays it at enrollment, since old copies may survive.
+# Every past copy of helper data that learned gives the audit's attacker 3 to 6 bits at the median,
+# and at most about this much for most writers. Each claim pays it at enrollment.
 LEARNING_LOSS = 10.0
 
 

@@ -39,10 +39,19 @@ class Figures(NamedTuple):
 
 
 _BOTH = "the worse of SVC2004 and SigComp2009"
+_STRICT = f"{_BOTH}; the bits were measured without strict"
+_PEN = ("pressure",)
 
-# By profile, strictness and channels. docs/method.md has the protocols.
+# By profile, strictness and channels, with learning. docs/method.md has the protocols. The rates
+# are from SVC2004 Task 2, and the bits from SigComp2009. Strict intervals were not attacked: they
+# are narrower and so no cheaper, and carry the bits of the usual ones.
 _MEASURED: dict[tuple[str, bool, tuple[str, ...]], Figures] = {
-    ("biokey1", False, ()): Figures(Rate(535, 560), Rate(158, 800), 27.0, 0.0, _BOTH),
+    ("biokey2", False, _PEN): Figures(Rate(258, 280), Rate(59, 400), 35.0, 5.0, _BOTH),
+    ("biokey2", True, _PEN): Figures(Rate(253, 280), Rate(22, 400), 35.0, 5.0, _STRICT),
+    ("biokey2", False, ()): Figures(Rate(277, 280), Rate(73, 400), 48.0, 5.0, _BOTH),
+    ("biokey2", True, ()): Figures(Rate(255, 280), Rate(37, 400), 48.0, 5.0, _STRICT),
+    ("biokey1", False, ()): Figures(Rate(277, 280), Rate(111, 400), 19.0, 0.0, _BOTH),
+    ("biokey1", True, ()): Figures(Rate(261, 280), Rate(45, 400), 19.0, 0.0, _STRICT),
 }
 
 

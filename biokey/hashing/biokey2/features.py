@@ -13,14 +13,12 @@ from biokey.ink.model import Ink
 
 LEVELING = 0.7  # Less than biokey1's, which crowds together writers unlike those it was trained on.
 
-ASSESSOR = Assessor(reach=1.15, added_margins=(-30.0, 10.0))
-
 
 class MovementFeatures(Projection):
     kind: ClassVar[str] = "movement-projection"
     inputs: ClassVar[int] = MOVEMENT_SIZE
     leveling: ClassVar[float] = LEVELING
-    assessor: ClassVar[Assessor] = ASSESSOR
+    assessor: ClassVar[Assessor] = Assessor(reach=1.15, added_margins=(-30.0, 25.0))
 
     def describe(self, ink: Ink) -> Floats:
         return describe(ink, pressure=False)
@@ -30,7 +28,7 @@ class PressureFeatures(Projection):
     kind: ClassVar[str] = "pressure-projection"
     inputs: ClassVar[int] = MOVEMENT_SIZE + PRESSURE_SIZE
     leveling: ClassVar[float] = LEVELING
-    assessor: ClassVar[Assessor] = ASSESSOR
+    assessor: ClassVar[Assessor] = Assessor(reach=1.15, added_margins=(-30.0, 10.0))
 
     def describe(self, ink: Ink) -> Floats:
         require_pressure(ink)
