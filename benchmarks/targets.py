@@ -18,6 +18,7 @@ from benchmarks.inputs import ENROLLED, SECRET
 from benchmarks.measure import Cost, Failed, Missing, Shell, interleaved, timed
 from benchmarks.report import megabytes, seconds
 from biokey import Guard, Ink, Keystore, NoMatch, Stretch, enroll, learn, reproduce
+from biokey.analysis.variations import with_usual_pressure
 from biokey.ink.synthetic import SyntheticWriter
 
 HEADER = "Comparison", "biokey", "Yardstick", "Result", "Target", "Met"
@@ -50,7 +51,9 @@ def ratio(name: str, ours: Cost, theirs: Cost, most: float) -> Row:
     return row(name, *times, f"{result:.2f}", f"at most {most}", result <= most)
 
 
-def unlocks(run: Run, prepare: Callable[[list[Ink]], Opener]) -> Callable[[], Cost]:
+def unlocks(
+    run: Run, prepare: Callable[[list[Ink]], Opener], pressure: bool = False
+) -> Callable[[], Cost]:
     """A timer of successful unlocks, each by the next of many samples that are new to it.
 
     `prepare` enrolls one writer's samples, and gives the call that a further sample opens.
@@ -58,6 +61,8 @@ def unlocks(run: Run, prepare: Callable[[list[Ink]], Opener]) -> Callable[[], Co
     calls = []
     for seed in range(1 if run.quick else 8):
         samples = SyntheticWriter(seed).samples(ENROLLED + 6)
+        if pressure:
+            samples = [with_usual_pressure(sample) for sample in samples]
         helper = enroll(samples[:ENROLLED], device_secret=SECRET, stretch=Stretch.TESTING).helper
         opener = prepare(samples[:ENROLLED])
         for sample in samples[ENROLLED:]:
@@ -102,14 +107,18 @@ def unstretched(run: Run) -> Iterator[Row]:
         sizes.append(len(helper))
         return partial(reproduce, helper, device_secret=SECRET)
 
-    ours_once = unlocks(run, helper_data)
-    ours, theirs = run.compare(
-        32, ours_once, lambda: timed(partial(extractor.reproduce, noisy, helpers))
-    )
-    gain, their_size = theirs.seconds / ours.seconds, sum(part.nbytes for part in helpers)
-    name = "Unlock without stretching, against `FuzzyExtractor(16, 8).reproduce`"
-    times = seconds(ours.seconds), seconds(theirs.seconds)
-    yield row(name, *times, f"{gain:.0f} times faster", "40 times", gain >= 40)
+    for name, pressure in [
+        ("`reproduce` without stretching, against `FuzzyExtractor(16, 8).reproduce`", False),
+        ("The same for a pen with pressure", True),
+    ]:
+        ours, theirs = run.compare(
+            32,
+            unlocks(run, helper_data, pressure),
+            lambda: timed(partial(extractor.reproduce, noisy, helpers)),
+        )
+        gain, times = theirs.seconds / ours.seconds, map(seconds, (ours.seconds, theirs.seconds))
+        yield row(name, *times, f"{gain:.0f} times faster", "40 times", gain >= 40)
+    their_size = sum(part.nbytes for part in helpers)
     both, gain = (f"{max(sizes):,} B", f"{their_size:,} B"), their_size / max(sizes)
     yield row("Its new helper data", *both, f"{gain:,.0f} times smaller", "500 times", gain >= 500)
 

@@ -164,6 +164,7 @@ def decode(body: bytes) -> Helper:
         tag=body[-KEY_SIZE:],
     )
     check(helper)
+    vars(helper)["tagged"] = body[:-KEY_SIZE]  # There is no need to encode it again.
     return helper
 
 

@@ -7,6 +7,7 @@ with the ink where a count would jump. Released profiles depend on every constan
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -131,25 +132,40 @@ def slope(values: Signal) -> Signal:
 
 def _joint(weights: Floats, first: Floats, *seconds: Floats) -> Floats:
     """The joint histogram of one binned signal with each of the others. Bins are rows."""
-    return (np.concatenate(seconds) @ (first * weights).T).ravel()
+    second = np.concatenate(seconds) if len(seconds) > 1 else seconds[0]
+    return (second @ (first * weights).T).ravel()
 
 
 def _bins(values: Floats, low: float, high: float, count: int) -> Floats:
     """Each value's share in `count` bins whose centers run from `low` to `high`."""
     place = (np.minimum(np.maximum(values, low), high) - low) * ((count - 1) / (high - low))
-    return _shares(-1.5 * (place - np.arange(count)[:, None]) ** 2)
+    logits = place - _centers(count)
+    logits *= -1.5 * logits
+    return _shares(logits)
 
 
 def _ways(vectors: Complexes, count: int) -> Floats:
     """Each vector's share in `count` directions. One of no length goes every way alike."""
-    compass = np.exp(-2j * np.pi * np.arange(count)[:, None] / count)
-    cosines = (compass * (vectors / (np.abs(vectors) + 1e-3))).real
-    return _shares(2.7 * (count / (2 * np.pi)) ** 2 * cosines)
+    lengths = np.abs(vectors) + 1e-3
+    return _shares(_compass(count) @ (np.array([vectors.real, vectors.imag]) / lengths))
+
+
+@cache
+def _centers(count: int) -> Floats:
+    return np.arange(count, dtype=np.float64)[:, None]
+
+
+@cache
+def _compass(count: int) -> Floats:
+    """A row for each direction, whose product with a unit vector is that direction's logit."""
+    angles = 2 * np.pi * _centers(count) / count
+    compass: Floats = 2.7 * (count / (2 * np.pi)) ** 2 * np.hstack([np.cos(angles), np.sin(angles)])
+    return compass
 
 
 def _shares(logits: Floats) -> Floats:
-    weights = np.exp(logits)
-    shares: Floats = weights / weights.sum(axis=0)
+    shares: Floats = np.exp(logits)
+    shares *= 1 / np.add.reduce(shares)
     return shares
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +26,29 @@ ONE_THREAD = 200_000
 def likeliest_flips(checks: NDArray[np.uint8], failed: Ints, costs: Floats) -> Iterator[Ints]:
     """Sets of bits whose flipping mends the `failed` checks, cheapest first. Costs are 0 to 1."""
     order = np.argsort(costs, kind="stable")
-    solved, pivots = _eliminate(np.column_stack([checks[:, order], failed]).astype(np.uint8))
+    solved, pivots = _eliminate(np.column_stack([checks[:, order], failed.astype(np.uint8)]))
     free = np.delete(np.arange(len(order)), pivots)
     costs = np.rint(costs[order] / GRAIN)
 
+    def flipping(chosen: list[int]) -> Ints:
+        flips = np.zeros(len(order), np.int64)
+        flips[order[chosen]] = 1
+        flips[order[pivots]] = solved[:, [*chosen, -1]].sum(axis=1) & 1
+        return flips
+
+    # For a good sample, flipping pivots alone costs no more than any one free bit. That is then
+    # the cheapest, and as a rule right, so the search below need not run at all.
+    given = int(costs[pivots] @ solved[:, -1] <= costs[free[0]])
+    if given:
+        yield flipping([])
+    for chosen in islice(_cheapest(solved, pivots, free, costs), given, None):
+        yield flipping(chosen)
+
+
+def _cheapest(
+    solved: NDArray[np.uint8], pivots: Ints, free: Ints, costs: Floats
+) -> Iterator[list[int]]:
+    """Sets of free bits, in the order of what they cost together with the pivots that follow."""
     # Row 0 stands for no free bit. With bits as signs, XOR is a product, so one matrix product
     # prices every pattern: flipping pivot p costs c * (1 - sign) / 2.
     signs = np.ones((len(free) + 1, len(pivots)), np.float32)
@@ -46,11 +66,7 @@ def likeliest_flips(checks: NDArray[np.uint8], failed: Ints, costs: Floats) -> I
     for _ in range(min(LIST_SIZE, len(free))):
         row, third = divmod(int(totals.argmin()), len(own))
         totals[row, third] = np.inf
-        chosen = [free[i - 1] for i in (first[row], second[row], third) if i]
-        flips = np.zeros(len(order), np.int64)
-        flips[order[chosen]] = 1
-        flips[order[pivots]] = solved[:, [*chosen, -1]].sum(axis=1) & 1
-        yield flips
+        yield [free[i - 1] for i in (first[row], second[row], third) if i]
 
 
 @lru_cache(maxsize=8)
@@ -64,17 +80,18 @@ def _patterns(free: int) -> tuple[Ints, Ints, NDArray[np.float32]]:
     return first, second, repeats
 
 
-def _eliminate(matrix: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], list[int]]:
+def _eliminate(matrix: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], Ints]:
     """Reduced row echelon form over GF(2), for a matrix of full rank, and each row's pivot."""
     packed = np.packbits(matrix, axis=1, bitorder="little")
-    rows = [int.from_bytes(row.tobytes(), "little") for row in packed]
-    pivots = []
-    for i in range(len(rows)):
-        row = rows[i]
-        lowest = row & -row
-        rows = [other ^ row if other & lowest else other for other in rows]
-        rows[i] = row
-        pivots.append(lowest.bit_length() - 1)
-    data = b"".join(row.to_bytes(packed.shape[1], "little") for row in rows)
+    # The whole matrix is one integer, so one product adds a row to all the rows that need it.
+    whole, width = int.from_bytes(packed.tobytes(), "little"), 8 * packed.shape[1]
+    starts, one_row = range(0, 8 * packed.size, width), (1 << width) - 1
+    first_column, pivots = sum(1 << start for start in starts), []
+    for start in starts:
+        row = whole >> start & one_row
+        pivot = (row & -row).bit_length() - 1
+        whole ^= row * ((whole >> pivot & first_column) ^ 1 << start)
+        pivots.append(pivot)
+    data = whole.to_bytes(packed.size, "little")
     bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
-    return bits.reshape(len(rows), -1)[:, : matrix.shape[1]], pivots
+    return bits.reshape(len(starts), -1)[:, : matrix.shape[1]], np.array(pivots)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -55,8 +56,16 @@ class Trace(NamedTuple):
 
 def smoothed(values: Signal, deviation: float) -> Signal:
     """A Gaussian blur, with the first and last values held beyond the ends."""
+    kernel = _gaussian(deviation)
+    reach = len(kernel) // 2
+    padded = values.take(np.arange(-reach, len(values) + reach), mode="clip")
+    blurred: Signal = np.convolve(padded, kernel, "valid")
+    return blurred
+
+
+@lru_cache(maxsize=16)
+def _gaussian(deviation: float) -> Floats:
     reach = int(3 * deviation + 0.5)
     kernel = np.exp(-((np.arange(-reach, reach + 1) / deviation) ** 2) / 2)
-    padded = values.take(np.arange(-reach, len(values) + reach), mode="clip")
-    blurred: Signal = np.convolve(padded, kernel / kernel.sum(), "valid")
-    return blurred
+    shares: Floats = kernel / kernel.sum()
+    return shares

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from biokey.arrays import Floats
-from biokey.hashing.motion import OUTLINE_SIZE, Motion, crossed, slope
+from biokey.hashing.motion import OUTLINE_SIZE, Motion, slope
 from biokey.hashing.trace import smoothed
 from biokey.ink.model import Ink
 
@@ -74,16 +74,10 @@ def _accents(motion: Motion, signals: Floats) -> Floats:
     """A row for each signal: its sum in each cell, over the root of the cell's share of the ink."""
     coarse = [motion.when6, motion.across5, motion.level3, motion.turning3, motion.fast3]
     fine = [motion.way12, motion.when, motion.across, motion.level, motion.fast, motion.turning]
-    cells = np.concatenate(
-        [
-            crossed(np.concatenate(coarse), motion.way),
-            *fine,
-            motion.pull,
-            motion.pushing,
-            motion.hooks,
-        ]
-    )
-    weights = np.vstack([motion.inked, motion.inked * PEAK * np.tanh(signals / PEAK)])
-    sums = np.einsum("sn,cn->sc", weights, cells)  # BLAS would wake threads for long ink.
+    fine += [motion.pull, motion.pushing, motion.hooks]
+    weights = motion.inked * np.vstack([np.ones(signals.shape[1]), PEAK * np.tanh(signals / PEAK)])
+    # The cells are each coarse bin crossed with each way, and then the fine bins.
+    by_way = (weights[:, None] * np.concatenate(coarse)) @ motion.way.T
+    sums = np.hstack([by_way.reshape(len(weights), -1), weights @ np.concatenate(fine).T])
     accents: Floats = sums[1:] / (2 * np.sqrt(sums[0] + EMPTY_CELL))
     return accents
