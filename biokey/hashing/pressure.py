@@ -42,5 +42,7 @@ def _varies(ink: Ink, levels: int, swing: float) -> bool:
         return False
     pressure = ink.channel("pressure")
     pressed = np.sort(pressure[pressure > 0])  # Many devices report 0 as they land and lift.
-    distinct = 1 + np.count_nonzero(np.diff(pressed))
-    return bool(distinct >= levels and (pressed / pressed[-1]).std() >= swing)
+    if 1 + np.count_nonzero(pressed[1:] != pressed[:-1]) < levels:
+        return False
+    deviations = (pressed - pressed.sum() / len(pressed)) / pressed[-1]
+    return bool(deviations @ deviations >= swing**2 * len(pressed))

@@ -29,6 +29,7 @@ class Trace(NamedTuple):
     air: Floats  # The share of the step during which the pen is lifted.
     step_ms: float
     clock: Floats  # When each of the ink's points falls in the trace, in milliseconds.
+    ticks: Floats  # When each step starts, and its middle, on that clock.
 
     @classmethod
     def of(cls, ink: Ink) -> Trace:
@@ -36,7 +37,8 @@ class Trace(NamedTuple):
         z = (x - x[0]) + 1j * (y - y[0])
         z /= np.abs(z).max() or 1.0
         landings = ink.starts[1:]
-        steps, lifts = np.diff(t, prepend=t[0]), np.zeros(len(t))
+        steps, lifts = np.zeros((2, len(t)))
+        steps[1:] = t[1:] - t[:-1]
         shortened = LONGEST_LIFT_MS * np.tanh(steps[landings] / LONGEST_LIFT_MS)
         steps[landings] = lifts[landings] = np.maximum(shortened, SHORTEST_LIFT_MS)
         t = steps.cumsum()
@@ -45,13 +47,13 @@ class Trace(NamedTuple):
         ticks = np.linspace(0, t[-1], 2 * count + 1)
         z = smoothed(np.interp(ticks, t, z), 2 * SMOOTHING)[::2]
         step = float(t[-1] / count)
-        air = np.diff(np.interp(ticks[::2], t, lifts.cumsum())) / step
-        return cls((z[1:] + z[:-1]) / 2, np.diff(z), air.clip(0, 1), step, t)
+        lifted = np.interp(ticks[::2], t, lifts.cumsum())
+        air = (lifted[1:] - lifted[:-1]) / step
+        return cls((z[1:] + z[:-1]) / 2, z[1:] - z[:-1], air.clip(0, 1), step, t, ticks)
 
     def at_steps(self, values: Floats) -> Floats:
         """A channel of the ink, smoothed as its position is, in the middle of each step."""
-        ticks = np.linspace(0, self.clock[-1], 2 * len(self.air) + 1)
-        return smoothed(np.interp(ticks, self.clock, values), 2 * SMOOTHING)[1::2]
+        return smoothed(np.interp(self.ticks, self.clock, values), 2 * SMOOTHING)[1::2]
 
 
 def smoothed(values: Signal, deviation: float) -> Signal:
