@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from benchmarks import inputs
 from benchmarks.cases import STORE, Case, Sizes, unlock, usual_ink
 from biokey import Keystore, Pairing, read_ink
+from biokey.text import counted
 
 
 def new_ink() -> str:
@@ -25,7 +26,7 @@ def send_and_merge() -> None:
 def machines(sizes: Sizes) -> Iterator[Case]:
     recipient = Pairing().recipient
     for count in sizes.secrets:
-        store, size = inputs.keystore(secrets=count), f"{count:,} secrets"
+        store, size = inputs.keystore(secrets=count), counted(count, "secret")
         yield Case("Unlock and learn", size, f"biokey derive k --ink {new_ink()}", learn, store)
         send = f"biokey pair send {recipient} -o run/parcel --ink {usual_ink()}"
         yield Case("Send a parcel (the call merges it too)", size, send, send_and_merge, store)

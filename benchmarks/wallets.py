@@ -10,6 +10,7 @@ from benchmarks import inputs
 from benchmarks.cases import FULL, STORE, Case, Sizes, keys, load, usual_ink
 from biokey import Keystore, read_ink
 from biokey.integrations.wallet import Wallet
+from biokey.text import counted
 
 COIN = 100_000  # Satoshis in each input.
 PAYMENT = {"chainId": 1, "nonce": 0, "gas": 21000, "gasPrice": 10**9, "to": "0x" + "35" * 20}
@@ -67,7 +68,7 @@ def wallets(sizes: Sizes) -> Iterator[Case]:
     for count in (1, 500) if sizes == FULL else (1,):
         path = psbt_file(count)
         command = f"biokey wallet sign {path} --chain bitcoin {hand}"
-        yield Case("Sign a PSBT", f"{count} inputs", command, partial(sign_psbt, path), store)
+        yield Case("Sign a PSBT", counted(count, "input"), command, partial(sign_psbt, path), store)
     Path("payment.json").write_text(json.dumps(PAYMENT))
     command = f"biokey wallet sign payment.json --chain ethereum {hand}"
     yield Case("Sign an Ethereum transaction", "a payment", command, sign_payment, store)
