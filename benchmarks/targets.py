@@ -116,7 +116,8 @@ def unstretched(run: Run) -> Iterator[Row]:
             unlocks(run, helper_data, pressure),
             lambda: timed(partial(extractor.reproduce, noisy, helpers)),
         )
-        gain, times = theirs.seconds / ours.seconds, map(seconds, (ours.seconds, theirs.seconds))
+        gain = theirs.seconds / ours.seconds
+        times = seconds(ours.seconds), seconds(theirs.seconds)
         yield row(name, *times, f"{gain:.0f} times faster", "40 times", gain >= 40)
     their_size = sum(part.nbytes for part in helpers)
     both, gain = (f"{max(sizes):,} B", f"{their_size:,} B"), their_size / max(sizes)
