@@ -1,5 +1,7 @@
 """Text for people to read, in messages, on the pad and in reports."""
 
+Facts = list[tuple[str, str]]  # What the user is asked to approve, as labels and their texts.
+
 
 def printable(text: str, keep: str = "") -> str:
     """The text with its control characters spelled out, so that it cannot steer a terminal.

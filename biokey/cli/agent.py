@@ -19,7 +19,7 @@ from biokey.errors import BiokeyError
 from biokey.extractor.primitives import clean_name
 from biokey.integrations import agent_server, ssh, ssh_agent
 from biokey.keystore.format import DEFAULT_LABEL
-from biokey.text import printable
+from biokey.text import Facts, printable
 
 # The same for every session, so that ssh's IdentityAgent can name it.
 DEFAULT_SOCKET = "~/.ssh/biokey-agent.sock"
@@ -117,13 +117,13 @@ class _OfferedKeys:
 
     def __init__(self, access: KeystoreAccess, chosen: list[str], lifetime: int) -> None:
         self._access, self.chosen, self._lifetime = access, chosen, lifetime
-        self._requests: SimpleQueue[tuple[agent_server.Facts, Future[list[Ed25519PrivateKey]]]]
+        self._requests: SimpleQueue[tuple[Facts, Future[list[Ed25519PrivateKey]]]]
         self._requests = SimpleQueue()
 
     def public(self) -> dict[str, bytes]:
         return {_comment(label): public for label, public in self._by_label().items()}
 
-    def private(self, facts: agent_server.Facts) -> list[Ed25519PrivateKey]:
+    def private(self, facts: Facts) -> list[Ed25519PrivateKey]:
         answer: Future[list[Ed25519PrivateKey]] = Future()
         self._requests.put((facts, answer))
         return answer.result()
@@ -135,7 +135,7 @@ class _OfferedKeys:
             with suppress(Empty):
                 self._answer(*self._requests.get(timeout=agent_server.TICK))
 
-    def _answer(self, facts: agent_server.Facts, answer: Future[list[Ed25519PrivateKey]]) -> None:
+    def _answer(self, facts: Facts, answer: Future[list[Ed25519PrivateKey]]) -> None:
         then = "The agent locks again at once."
         if self._lifetime:
             then = f"The agent signs without asking for {self._lifetime:,} seconds."

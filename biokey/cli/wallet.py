@@ -15,7 +15,6 @@ from biokey.integrations.wallet import Account, Wallet
 from biokey.integrations.wallet.chains import (
     BITCOIN_CHAINS,
     CHAINS,
-    Facts,
     account_path,
     bitcoin_path,
     load,
@@ -23,6 +22,7 @@ from biokey.integrations.wallet.chains import (
 from biokey.integrations.wallet.phrase import LENGTHS, split_phrase
 from biokey.integrations.wallet.stored import EthereumKey, StoredWallet, with_phrase
 from biokey.keystore.unlocked import Unlocked
+from biokey.text import Facts
 
 MAX_COUNT = 1000
 MAX_MESSAGE = 1024 * 1024  # Bytes. A Solana transaction has at most 1,232.

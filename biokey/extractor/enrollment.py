@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
@@ -103,8 +103,7 @@ def draft(
     if not isinstance(require, int) or not 1 <= require <= len(named):
         raise InvalidArgument(f"require is 1 to {len(named)}, the number of writings")
 
-    channels = profile.channels_of([ink for inks in named.values() for ink in inks])
-    profile = profile.using(channels)
+    profile = profile.suited_to(named)
     earlier = renewal.open_previous(previous, profile, device_secret, context)
     features = {name: profile.features_of(inks) for name, inks in named.items()}
     worthless = profile.screen(named, features, require=require, refuse=min_bits != 0)
@@ -112,7 +111,7 @@ def draft(
         name: renewal.fit(profile, named[name], features[name], earlier, strict=bool(strict))
         for name in named
     }
-    helper = grids(profile, channels, stretch, require, fits)
+    helper = grids(profile, stretch, require, fits)
     hands = tuple(
         hand_of(fit.matrix, fit.vector, len(named[name]), 0 if name in worthless else fit.bits)
         for name, fit in fits.items()
@@ -129,7 +128,6 @@ def draft(
 
 def grids(
     profile: Profile,
-    channels: Sequence[str],
     stretch: Stretch,
     require: int,
     fits: Mapping[str, renewal.Fit],
@@ -146,7 +144,9 @@ def grids(
         for name, fit in fits.items()
     )
     shared = joint.shared_parity(profile.code, require, [fit.vector for fit in fits.values()])
-    return Helper(profile.name, profile.digest, tuple(channels), stretch, require, writings, shared)
+    return Helper(
+        profile.name, profile.digest, profile.channels, stretch, require, writings, shared
+    )
 
 
 def locked(

@@ -21,7 +21,7 @@ from biokey.extractor.primitives import Confidential, Random
 from biokey.extractor.strength import Settings, Strength
 from biokey.hashing.intervals import IntervalMatrix, radius_of
 from biokey.hashing.profile import Profile
-from biokey.hashing.registry import BUILT_IN, load_profile
+from biokey.hashing.registry import is_built_in
 from biokey.ink.model import Ink
 
 
@@ -62,16 +62,13 @@ class Match(Confidential):
     def strength(self) -> Strength:
         helper = self.helper
         handwriting, passphrase = self.notes.claim(helper, self.device_secret)
-        name = helper.profile_name
-        built_in = name in BUILT_IN and load_profile(name).digest == helper.profile_digest
+        name = self.profile.name if is_built_in(self.profile) else ""
         return Strength(
             handwriting / TENTHS,
             passphrase / TENTHS,
             sealed=self.device_secret is not None,
             has_passphrase=bool(self.passphrase),
-            settings=Settings(
-                name if built_in else "", helper.strict, helper.channels, helper.stretch
-            ),
+            settings=Settings(name, helper.strict, helper.channels, helper.stretch),
         )
 
     @property

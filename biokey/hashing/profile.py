@@ -149,6 +149,10 @@ class Profile:
             raise InvalidProfile(f"the profile {self.name} has no variant for those channels")
         return self.whole._pressure_variant
 
+    def suited_to(self, samples: Mapping[str, Sequence[Ink]]) -> Profile:
+        """The parts with which these writings are enrolled together."""
+        return self.using(self.channels_of([ink for inks in samples.values() for ink in inks]))
+
     def features_of(self, inks: Sequence[Ink]) -> Ints:
         """A row of features for each sample."""
         return np.array([self.features.extract(ink) for ink in inks])
@@ -177,7 +181,7 @@ class Profile:
 
     def screen_so_far(self, samples: Mapping[str, Sequence[Ink]], *, require: int) -> set[str]:
         """`screen` for the writings finished so far. It raises only what the whole would raise."""
-        profile = self.using(self.channels_of([ink for inks in samples.values() for ink in inks]))
+        profile = self.suited_to(samples)
         features = {name: profile.features_of(inks) for name, inks in samples.items()}
         return profile.screen(samples, features, require=require, refuse=True)
 

@@ -46,6 +46,11 @@ def load_profile(profile: ProfileLike = None) -> Profile:
     return _read(profile)
 
 
+def is_built_in(profile: Profile) -> bool:
+    """A custom profile may borrow a built-in one's name, but not its digest."""
+    return profile.name in BUILT_IN and _built_in(profile.name).digest == profile.digest
+
+
 @cache
 def _built_in(name: str) -> Profile:
     return _read(Path(__file__).parent / FILES[name])

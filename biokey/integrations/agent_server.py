@@ -20,12 +20,12 @@ from biokey.errors import BiokeyError
 from biokey.extractor.primitives import Malformed, framed, record
 from biokey.integrations import ssh, sshsig
 from biokey.integrations.ssh_agent import AgentError, Message, unix_socket
+from biokey.text import Facts
 
 MAX_REQUEST = 256 * 1024  # Bytes, as in OpenSSH's agent.
 MAX_CONNECTIONS = 128  # Each has a thread. One more is closed at once.
 MAX_SILENCE = 600  # Seconds after which a silent connection is closed.
 
-Facts = list[tuple[str, str]]  # What the user is shown: each a heading and its text.
 
 TICK = 0.5  # Seconds between looks at the clock, so that keys are dropped even if no client comes.
 _USERAUTH_REQUEST = b"\x32"  # SSH's message 50 (RFC 4252), which follows the session's id.

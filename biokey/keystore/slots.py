@@ -22,7 +22,7 @@ from biokey.extractor.stretch import Stretch
 from biokey.hashing import profile_file
 from biokey.hashing.pressure import without_pressure
 from biokey.hashing.profile import Profile
-from biokey.hashing.registry import BUILT_IN, ProfileLike, load_profile
+from biokey.hashing.registry import ProfileLike, is_built_in, load_profile
 from biokey.ink.model import Ink
 from biokey.keystore import format
 from biokey.keystore.changes import ClaimedSlot, KnownGrids
@@ -126,7 +126,7 @@ def _sharing_a_grid(
 def _storable(choice: ProfileLike) -> tuple[Profile, bytes]:
     """The profile as an unlock will load it, and its file if the keystore must carry one."""
     profile = load_profile(choice)
-    if profile.name in BUILT_IN and load_profile(profile.name).digest == profile.digest:
+    if is_built_in(profile):
         return load_profile(profile.name), b""
     file = profile_file.dumps(profile)
     try:

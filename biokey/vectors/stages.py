@@ -123,7 +123,7 @@ def enroll(given: Given) -> Steps:
     passphrase = passphrase_bytes(given["passphrase"])
     yield {"passphraseBytes": passphrase}
     yield "parity"
-    helper = enrollment.grids(profile, given["channels"], stretch, given["require"], fits)
+    helper = enrollment.grids(profile, stretch, given["require"], fits)
     yield {"parity": [w.parity for w in helper.writings], "sharedParity": helper.shared_parity}
     yield "stretch"
     vectors = [fit.vector for fit in fits.values()]

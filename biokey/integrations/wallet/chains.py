@@ -8,8 +8,6 @@ from biokey.errors import InvalidArgument, import_extra
 HARDENED = 2**31  # BIP-32 adds this to the index of a hardened step.
 NO_PATH = "none"  # solana-keygen's key, which is the seed's first half.
 
-Facts = list[tuple[str, str]]  # What is being signed, as labels and texts for the user to check.
-
 
 class Chain(NamedTuple):
     title: str

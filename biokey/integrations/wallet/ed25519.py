@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.hashes import SHA512
 from cryptography.hazmat.primitives.hmac import HMAC
 
 from biokey.errors import InvalidArgument
-from biokey.integrations.wallet.chains import CHAINS, NO_PATH, Facts, indexes, message_fact
+from biokey.integrations.wallet.chains import CHAINS, NO_PATH, indexes, message_fact
+from biokey.text import Facts
 
 _STELLAR_ACCOUNT = b"\x30"  # SEP-23's version byte, which makes an address start with G.
 _HASH_BYTES = 32

@@ -14,7 +14,8 @@ from eth_utils.address import is_checksum_address, to_checksum_address
 from eth_utils.exceptions import ValidationError
 
 from biokey.errors import InvalidArgument
-from biokey.integrations.wallet.chains import Facts, amount, message_fact
+from biokey.integrations.wallet.chains import amount, message_fact
+from biokey.text import Facts
 from biokey.untrusted import load_json
 
 # Chains whose coin is ether, by their EIP-155 numbers.

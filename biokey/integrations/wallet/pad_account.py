@@ -14,10 +14,11 @@ from biokey.capture.pad import Pad
 from biokey.errors import InvalidArgument
 from biokey.extractor.primitives import Confidential
 from biokey.integrations.wallet import ethereum_requests as requests
-from biokey.integrations.wallet.chains import Facts, account_path
+from biokey.integrations.wallet.chains import account_path
 from biokey.integrations.wallet.stored import StoredWallet
 from biokey.keystore.store import Keystore
 from biokey.keystore.unlocked import Unlocked
+from biokey.text import Facts
 
 Unlock = Callable[[str, Facts], AbstractContextManager[Unlocked]]
 

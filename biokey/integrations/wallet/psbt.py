@@ -17,11 +17,11 @@ from biokey.integrations.wallet.chains import (
     BITCOIN_CHAINS,
     CHAINS,
     HARDENED,
-    Facts,
     amount,
     bip84_place,
     path_text,
 )
+from biokey.text import Facts
 
 MAX_BYTES = 64 * 2**20  # Each input carries the whole transaction that it spends from.
 _MAX_ENTRIES = 1900  # Inputs, or outputs. Nodes relay 1,500 inputs, and the pad shows 2,000 facts.
